@@ -1,0 +1,73 @@
+"""Functions of networks that NumPy lacks, in forms that do not overflow."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tinygrad_nn.arrays import Array
+from tinygrad_nn.autograd.registry import define, elementwise
+
+
+def _sigmoid(x: Array) -> Array:
+    e = np.exp(np.minimum(x, 40.0))  # beyond 40 the result rounds to 1
+    return e / (1 + e)
+
+
+sigmoid = elementwise("sigmoid", lambda g, y, x: g * y * (1 - y), forward=_sigmoid)
+relu = elementwise("relu", lambda g, y, x: g * (y > 0), forward=lambda x: np.maximum(x, 0))
+softplus = elementwise(
+    "softplus",
+    lambda g, y, x: g * sigmoid(x),
+    forward=lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+)
+
+
+def _threshold(x: Array, threshold: float, low: float, clip: float | None) -> Array:
+    return np.where(x >= threshold, 1, np.where(x < threshold, low, x))  # NaN is neither, and stays
+
+
+def _straight_through(
+    g: Array, y: Array, x: Array, threshold: float, low: float, clip: float | None
+) -> Array:
+    return g if clip is None else np.where(np.abs(x - threshold) <= clip, g, 0)
+
+
+#: 1 from the threshold up and `low` below it. The gradient passes as if this were the identity.
+threshold = elementwise("threshold", _straight_through, forward=_threshold, mask=None)
+
+
+def _peak(x: Array, axis: int | tuple[int, ...] | None) -> Array:
+    """The largest element, kept finite so that subtracting it from ∞ gives no NaN."""
+    limit = np.finfo(x.dtype).max
+    return np.minimum(x.max(axis=axis, keepdims=True, initial=-limit), limit)
+
+
+def _log_softmax(x: Array, axis: int) -> Array:
+    shifted = x - x.max(axis=axis, keepdims=True, initial=-np.inf)
+    return shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+
+
+log_softmax = define(
+    "log_softmax", _log_softmax, lambda g, y, x, axis: g - np.exp(y) * g.sum(axis=axis, keepdims=True)
+)
+
+
+@np.errstate(divide="ignore", over="ignore")
+def _logsumexp(x: Array, axis: int | tuple[int, ...] | None) -> Array:
+    peak = _peak(x, axis)
+    return peak + np.log(np.exp(x - peak).sum(axis=axis, keepdims=True))
+
+
+_logsumexp_op = define(
+    "logsumexp", _logsumexp, lambda g, y, x, axis: g * np.exp(x - np.where(y == -np.inf, 0, y))
+)
+
+
+def logsumexp(x: Array, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Array:
+    """log Σ exp(x), without overflow.
+
+    >>> float(logsumexp(np.array([1000.0, 1000.0])))
+    1000.6931471805599
+    """
+    result = _logsumexp_op(x if x.dtype.kind == "f" else x.astype(np.float64), axis=axis)
+    return result if keepdims else result.squeeze(axis)

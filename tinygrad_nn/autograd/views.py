@@ -1,0 +1,76 @@
+"""NumPy's view semantics, on arrays that never change.
+
+In NumPy `row = x[0]` shares memory with `x`, so a write to either shows in both. Here a write puts
+a new array in one Tensor. So a view remembers how it was cut: it is cut again when its base has changed,
+and a write to it becomes a write to those elements of the base.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tinygrad_nn.arrays import Array, index_set
+from tinygrad_nn.autograd.modes import MODE, switched
+
+_Cuts: TypeAlias = tuple[Callable[[Array], Array], "_Cuts | None"]  # the latest cut, and those before it
+
+
+class View:
+    """The link from a Tensor to the Tensor whose elements it shows."""
+
+    __slots__ = ("base", "cuts", "recording", "seen")
+    base: Any
+    cuts: _Cuts
+    recording: bool
+
+    def __init__(self, source: Any, cut: Callable[[Array], Array], recording: bool) -> None:
+        earlier = source._view
+        self.base = source if earlier is None else earlier.base
+        self.cuts = (cut, earlier and earlier.cuts)
+        self.recording = recording and (earlier is None or earlier.recording)
+        self.seen = self.base.array
+
+    def _cut(self, array: Array) -> Array:
+        cuts: list[Callable[[Array], Array]] = []
+        link: _Cuts | None = self.cuts
+        while link is not None:
+            cut, link = link
+            cuts.append(cut)
+        for cut in reversed(cuts):
+            array = cut(array)
+        return array
+
+    def refreshed(self) -> Any:
+        """The view as a new Tensor if its base has been written since it was cut, else None."""
+        if self.base.array is self.seen:
+            return None
+        self.seen = self.base.array
+        with switched(recording=self.recording):
+            return self._cut(self.base)
+
+    def write(self, values: Array) -> None:
+        base = self.base
+        places = self._cut(np.arange(base.size).reshape(base.shape))
+        if places.size > 1 and 0 in places.strides and np.unique(places).size < places.size:
+            raise ValueError("a broadcast Tensor is read-only, as in NumPy; write to a .copy() of it")
+        # Values that come with a graph keep it, even if the base had none when the view was cut.
+        with switched(recording=self.recording and MODE.get().recording):
+            base.assign(index_set(base.reshape(-1), places, values).reshape(base.shape))
+
+
+class Whole(View):
+    """`tensor.data`: all of a Tensor, outside the graph."""
+
+    __slots__ = ()
+
+    def __init__(self, source: Any) -> None:
+        super().__init__(source, lambda x: x[...], recording=False)
+
+    def write(self, values: Array) -> None:
+        if self.cuts[1] is None:
+            self.base.data = values
+        else:
+            super().write(values)

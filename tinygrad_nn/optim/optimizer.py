@@ -1,0 +1,147 @@
+"""What all optimisers share: parameter groups, state, and the loop over parameters."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.arrays import Array, as_array
+from tinygrad_nn.autograd.tensor import Tensor, wrap
+
+
+class Group(dict[str, Any]):
+    """Some parameters, under "params", and their settings."""
+
+    #: Compiled code reads these entries on each call, so changing them costs no new compile.
+    varying = ("lr",)
+
+
+class Optimizer:
+    """Subclass this and write `update`, the formula for one parameter. It compiles like the built-in ones.
+
+    >>> class SignDescent(Optimizer):
+    ...     def __init__(self, params, lr):
+    ...         super().__init__(params, {"lr": lr})
+    ...
+    ...     def update(self, weight, gradient, state, group):
+    ...         return weight - group["lr"] * np.sign(gradient)
+    """
+
+    def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
+        if isinstance(params, Tensor):
+            raise TypeError(
+                "an optimiser takes a list of Tensors, such as model.parameters(), not one Tensor"
+            )
+        self.defaults = dict(defaults)
+        self.param_groups: list[Group] = []
+        self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        params = list(params)
+        if not params:
+            raise ValueError("the optimiser got no parameters")
+        for group in params if isinstance(params[0], Mapping) else [{"params": params}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        """Train more parameters, with the settings given beside them or else the defaults."""
+        given = [group["params"]] if isinstance(group["params"], Tensor) else list(group["params"])
+        for parameter in given:
+            if not isinstance(parameter, Tensor):
+                raise TypeError(f"an optimiser trains Tensors, got {type(parameter).__name__}")
+            if not parameter.is_leaf:
+                raise ValueError("an optimiser trains leaves, and this Tensor was computed from others")
+        if set(given) & set(self.parameters()):
+            raise ValueError("a parameter is in two groups, so its settings are ambiguous")
+        added = Group({**self.defaults, **group, "params": list(dict.fromkeys(given))})
+        for key, setting in added.items():
+            if isinstance(setting, np.generic):  # a float64 scalar would turn float32 weights into float64
+                added[key] = setting.item()
+        self.check(added)
+        self.param_groups.append(added)
+
+    def check(self, group: Group) -> None:
+        """Refuse settings that make no sense."""
+        for key in ("lr", "eps", "momentum", "weight_decay"):
+            if key in group and not 0 <= group[key] < np.inf:
+                raise ValueError(f"{key} must be a finite number of at least 0, got {group[key]}")
+
+    def parameters(self) -> list[Tensor]:
+        return [parameter for group in self.param_groups for parameter in group["params"]]
+
+    @property
+    def lr(self) -> float:
+        """The first group's learning rate. Setting it sets every group's."""
+        return self.param_groups[0]["lr"]
+
+    @lr.setter
+    def lr(self, lr: float) -> None:
+        for group in self.param_groups:
+            group["lr"] = lr
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                keep = not set_to_none and parameter.grad is not None
+                parameter.grad = np.zeros(parameter.shape, parameter.dtype) if keep else None
+
+    def update(self, weight: Array, gradient: Array, state: dict[str, Array], group: Group) -> Array:
+        """The new weight. `state` starts empty and keeps the arrays put into it, for this parameter."""
+        raise NotImplementedError(f"{type(self).__name__} needs an update method")
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient and is not frozen."""
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                gradient = parameter.grad
+                if gradient is None or not parameter.requires_grad:
+                    continue
+                cells = self.state.get(parameter)
+                state = {key: cell.array for key, cell in cells.items()} if cells else {}
+                old = parameter.array
+                new = self.update(old, gradient.array, state, group)
+                parameter.array = new if new.dtype == old.dtype else new.astype(old.dtype)
+                for key, array in state.items():
+                    array = array if hasattr(array, "dtype") else np.float64(array)
+                    if cells and key in cells:
+                        cells[key].array = array
+                    else:
+                        self.state[parameter][key] = wrap(array)
+
+    def state_dict(self) -> dict[str, Any]:
+        """State and settings in PyTorch's layout, where a parameter is known by its position."""
+        position = {parameter: index for index, parameter in enumerate(self.parameters())}
+        return {
+            "state": {
+                position[parameter]: {key: Tensor(cell).numpy() for key, cell in cells.items()}
+                for parameter, cells in self.state.items()
+            },
+            "param_groups": [
+                {**group, "params": [position[parameter] for parameter in group["params"]]}
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Take the state and settings from `state_dict`. If they do not fit, nothing changes."""
+        sizes, expected = (
+            [len(g["params"]) for g in groups] for groups in (saved["param_groups"], self.param_groups)
+        )
+        if sizes != expected:
+            raise ValueError(
+                f"the saved optimiser has groups of {sizes} parameters, and this one has {expected}"
+            )
+        parameters = self.parameters()
+        state = {
+            parameters[int(index)]: {key: wrap(as_array(array)) for key, array in arrays.items()}
+            for index, arrays in saved["state"].items()
+        }
+        self.state = defaultdict(dict, state)
+        for group, settings in zip(self.param_groups, saved["param_groups"]):
+            group.update(settings, params=group["params"])
+
+
+def flushed(moment: Array) -> Array:
+    """Zero what has decayed below the normal range, where arithmetic is slow on many processors."""
+    return np.where(np.abs(moment) < np.finfo(moment.dtype).tiny, 0, moment)

@@ -1,0 +1,1 @@
+"""The bridge from Tensors to the compiler."""

@@ -1,1 +1,7 @@
-"""Training: `fit` and what it reports."""
+"""Training: `fit` and what it reports. Start reading at `fitting`, then `run`."""
+
+from tinygrad_nn.training.fitting import fit
+from tinygrad_nn.training.history import History
+from tinygrad_nn.training.run import Run
+
+__all__ = ["History", "Run", "fit"]

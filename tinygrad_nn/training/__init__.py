@@ -2,6 +2,7 @@
 
 from tinygrad_nn.training.fitting import fit
 from tinygrad_nn.training.history import History
+from tinygrad_nn.training.resume import Checkpoint
 from tinygrad_nn.training.run import Run
 
-__all__ = ["History", "Run", "fit"]
+__all__ = ["Checkpoint", "History", "Run", "fit"]

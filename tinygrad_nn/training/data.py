@@ -18,6 +18,12 @@ def is_sparse(data: Any) -> bool:
     return hasattr(data, "tocsr")
 
 
+def check_count(name: str, count: Any) -> int:
+    if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < 1:
+        raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}")
+    return int(count)
+
+
 @dataclass(frozen=True)
 class Examples:
     """Inputs with their targets and weights, if any: C-contiguous arrays, or a CSR matrix for `X`."""

@@ -5,17 +5,21 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.autograd.random import seeded
 from tinygrad_nn.nn.module import Module
-from tinygrad_nn.training.data import Examples, with_validation
+from tinygrad_nn.training.data import Examples, check_count, with_validation
 from tinygrad_nn.training.history import History
 from tinygrad_nn.training.job import Job, optimised
 from tinygrad_nn.training.objective import is_summed, probe
-from tinygrad_nn.training.run import Run
+from tinygrad_nn.training.restarts import best_of
+from tinygrad_nn.training.resume import Checkpoint
+from tinygrad_nn.training.run import Run, new_seed
 from tinygrad_nn.training.team import Team
 
 
@@ -74,18 +78,30 @@ def fit(
     with Team(comm) as team:
         callbacks = tuple(callbacks) if isinstance(callbacks, Iterable) else (callbacks,)
         _check_parts(model, loss, optimizer, callbacks)
-        _check_counts(epochs=epochs, n_init=n_init)
-        _check_counts(
-            **{k: v for k, v in (("batch_size", batch_size), ("patience", patience)) if v is not None}
-        )
+        epochs, n_init = check_count("epochs", epochs), check_count("n_init", n_init)
+        patience = None if patience is None else check_count("patience", patience)
+        batch_size = None if batch_size is None else check_count("batch_size", batch_size)
         if compile not in (True, False, "always"):
             raise ValueError(f'compile must be True, False or "always", got {compile!r}')
         if target_loss is not None and (not isinstance(target_loss, numbers.Real) or math.isnan(target_loss)):
             raise ValueError(f"target_loss must be a number, got {target_loss!r}")
 
-        dtype = np.result_type(*{parameter.dtype for parameter in model.parameters()} or {np.float64})
+        dtype = np.result_type(*{parameter.dtype for parameter in model.parameters()} or {np.dtype(float)})
         training, held_out = with_validation(Examples.checked(X, y, sample_weight, dtype), validation, dtype)
-        batch_size = int(batch_size or max(team.gather(len(training))))
+        if team.size > 1:
+            team.require_same(
+                {
+                    "epochs": epochs,
+                    "batch_size": batch_size,
+                    "patience": patience,
+                    "target_loss": target_loss,
+                    "n_init": n_init,
+                    "having validation": held_out is not None,
+                    "the number of Checkpoints": sum(isinstance(each, Checkpoint) for each in callbacks),
+                    "the model": [(key, a.shape, a.dtype.name) for key, a in model.state_dict().items()],
+                }
+            )
+        batch_size = batch_size or max(team.gather(len(training)))
         summed = any(team.gather(is_summed(model, loss, training, batch_size)))
         if held_out is not None:
             probe(model, loss, held_out[:batch_size])  # so that a wrong shape shows before any weight changes
@@ -93,11 +109,12 @@ def fit(
             model=model,
             loss=loss,
             optimizer=optimizer,
-            callbacks=callbacks,
+            # A Checkpoint goes last, to save what the schedulers and the other callbacks have done.
+            callbacks=tuple(sorted(callbacks, key=lambda callback: isinstance(callback, Checkpoint))),
             training=_scaled(training, "sample_weight", summed, team),
             validation=held_out and _scaled(held_out, "the validation rows' sample_weight", summed, team),
             summed=summed,
-            epochs=int(epochs),
+            epochs=epochs,
             batch_size=batch_size,
             shuffle=shuffle,
             patience=patience,
@@ -106,9 +123,13 @@ def fit(
             progress=progress,
             team=team,
         )
-        if init is not None:
-            init(model)
-        return Run(job).train()
+        if n_init > 1:
+            return best_of(job, n_init, init)
+        # Ranks that were seeded alike must still shuffle and drop out differently.
+        with seeded(team.first(new_seed()) + team.rank) if team.size > 1 else nullcontext():
+            if init is not None:
+                init(model)
+            return Run(job).train()
 
 
 def _check_parts(model: Any, loss: Any, optimizer: Any, callbacks: tuple[Any, ...]) -> None:
@@ -124,16 +145,10 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, callbacks: tuple[Any, ..
         if not callable(callback):
             raise TypeError(f"a callback must be callable as callback(run), got {callback!r:.80}")
     trainable = {parameter for parameter in model.parameters() if parameter.requires_grad}
-    if trainable and (held := optimised(optimizer)) is not None and trainable.isdisjoint(held):
+    if trainable and (held := optimised(optimizer)) and trainable.isdisjoint(held):
         raise ValueError(
             "the optimiser holds none of this model's trainable parameters; was it made for an earlier model?"
         )
-
-
-def _check_counts(**counts: Any) -> None:
-    for name, count in counts.items():
-        if isinstance(count, bool) or not isinstance(count, numbers.Integral) or count < 1:
-            raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}")
 
 
 def _scaled(examples: Examples, name: str, summed: bool, team: Team) -> Examples:

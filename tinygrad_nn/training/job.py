@@ -36,14 +36,18 @@ class Job:
         """All that training may change: the model's, the loss's, and any others that the optimiser holds."""
         modules = [module for module in (self.model, self.loss) if isinstance(module, Module)]
         held = [tensor for module in modules for tensor in (*module.parameters(), *module.buffers())]
-        return list(dict.fromkeys([*held, *(optimised(self.optimizer) or ())]))
+        return list(dict.fromkeys([*held, *optimised(self.optimizer)]))
+
+    def stateful_callbacks(self) -> list[Any]:
+        return [callback for callback in self.callbacks if has_state(callback)]
 
 
-def optimised(optimizer: Any) -> list[Tensor] | None:
-    """The Tensors that an optimiser trains, or None if it is a user's own class that does not say."""
-    if not hasattr(optimizer, "param_groups"):
-        return None
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+def optimised(optimizer: Any) -> list[Tensor]:
+    """The Tensors that an optimiser trains, as far as they can be seen in a user's own class."""
+    if hasattr(optimizer, "param_groups"):
+        return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    lists = (held for held in getattr(optimizer, "__dict__", {}).values() if isinstance(held, list | tuple))
+    return [item for held in lists for item in held if isinstance(item, Tensor) and item.requires_grad]
 
 
 def has_state(thing: Any) -> bool:

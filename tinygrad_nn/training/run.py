@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -26,22 +27,31 @@ _SLICE = 0.05
 _BACKUP = 1.0
 
 
+def new_seed() -> int:
+    return int(numpy_generator().integers(2**62))
+
+
 class Run:
     """Training from one set of initial weights. A callback is handed this after each epoch.
 
-    It may read `model`, `optimizer`, `history`, `epoch` and `index` (the run's position among the
-    restarts, or None without them), change the model and the optimiser, and call `stop`.
+    It may read `model`, `optimizer`, `history`, `epoch`, `order` and `index` (the run's position among
+    the restarts, or None without them), change the model and the optimiser, and call `stop`.
     """
 
-    def __init__(self, job: Job, index: int | None = None) -> None:
-        self.job, self.index = job, index
+    def __init__(self, job: Job, index: int | None = None, abandoned: Sequence[bool] = ()) -> None:
+        """Another thread ends the run by putting something into `abandoned`."""
+        self.job, self.index, self._abandoned = job, index, abandoned
         self.model, self.optimizer, self.history = job.model, job.optimizer, History()
         self.tensors = job.tensors()
         self.seed: int | None = None
         if job.shuffle and job.batch_size < len(job.training):
-            self.seed = int(numpy_generator().integers(2**63))
+            self.seed = new_seed()
         #: With `patience`, the index of the best epoch so far and the weights at its end.
         self.best: tuple[int, list[np.ndarray]] | None = None
+        #: Once the model has gone back to its best weights, those that it had after the last epoch.
+        self.last: list[np.ndarray] | None = None
+        #: The numbers of the training rows, in the order of the epoch that has just ended.
+        self.order = np.empty(0, np.int64)
         #: The reason given to `stop`.
         self.request: str | None = None
         self._modules = list(job.model.modules())
@@ -66,8 +76,10 @@ class Run:
 
     def train(self) -> History:
         job = self.job
-        self._back_up()
+        if job.team.size > 1:
+            self._restore(job.team.first(self._snapshot()))
         self._notify("start")
+        self._back_up()
         self.history.stop_reason = self._verdict()
         shown = job.progress if job.team.rank == 0 else False
         with (
@@ -81,9 +93,10 @@ class Run:
             while self.history.stop_reason is None:
                 self._train_block(steps, progress, interrupts)
         self.check_weights()
-        self._notify("finish")
         if self.best is not None:
+            self.last = self.weights()
             self.set_weights(self.best[1])
+        self._notify("finish")
         return self.history
 
     def _notify(self, moment: str) -> None:
@@ -97,14 +110,9 @@ class Run:
         for tensor in self.tensors:
             tensor.grad = None
         self._per_epoch = max(job.team.gather(-(-len(job.training) // job.batch_size)))
-        return steps_over(
-            training_step(batch_loss, self.optimizer, self.tensors),
-            job.training,
-            min(job.batch_size, len(job.training)),
-            summed=job.summed,
-            compile=job.compile,
-            total=job.epochs * self._per_epoch,
-        )
+        step = training_step(batch_loss, self.optimizer, self.tensors)
+        options = {"summed": job.summed, "compile": job.compile, "total": job.epochs * self._per_epoch}
+        return steps_over(step, job.training, min(job.batch_size, len(job.training)), **options)
 
     def _train_block(self, steps: Any, progress: Progress, interrupts: Interrupts) -> None:
         """Train for as many epochs as are shuffled at once. Python sees each one only if it has to."""
@@ -114,6 +122,7 @@ class Run:
         totals = np.zeros(len(orders))
         watched = job.callbacks or job.patience or job.validation is not None or job.team.size > 1
         target = -math.inf if watched or job.target_loss is None else job.target_loss * self._weight
+        target *= 1 + math.copysign(1e-12, target)  # rounding must not carry the steps past `_verdict`
         number = done = 0
         while done < len(orders) and history.stop_reason is None:
             end = done + 1 if watched else len(orders)
@@ -126,7 +135,10 @@ class Run:
             if number // self._per_epoch > done:
                 history.loss += (totals[done : number // self._per_epoch] / self._weight).tolist()
                 done = number // self._per_epoch
+                self.order = orders[done - 1]
                 self._end_epoch()
+            if self._abandoned:
+                raise RuntimeError("this run was abandoned")
             if job.team.first(time.perf_counter() > self._backup_due):
                 self.check_weights()
                 self._back_up()
@@ -181,22 +193,33 @@ class Run:
 
     # Keeping the weights finite
 
+    def _snapshot(self) -> tuple[list[np.ndarray], Any]:
+        return self.weights(), copy.deepcopy(self.optimizer.state_dict()) if has_state(
+            self.optimizer
+        ) else None
+
+    def _restore(self, snapshot: tuple[list[np.ndarray], Any]) -> None:
+        weights, moments = snapshot
+        self.set_weights(weights)
+        if moments is not None:
+            self.optimizer.load_state_dict(moments)
+
     def _back_up(self) -> None:
-        moments = self.optimizer.state_dict() if has_state(self.optimizer) else None
-        self._backup = self.epoch, self.weights(), moments
+        self._backup, self._backup_epoch = self._snapshot(), self.epoch
         self._backup_due = time.perf_counter() + _BACKUP
 
     def check_weights(self) -> None:
         """A step's loss is taken before its update, so a finite loss does not show that all is well."""
-        for tensor, before in zip(self.tensors, self._backup[1]):
-            if not np.isfinite(tensor.array).all() and np.isfinite(before).all():  # a mask may hold -inf
-                self._diverge("the weights stopped being finite", max(self.epoch, 1))
+        lost = any(
+            not np.isfinite(tensor.array).all() and np.isfinite(before).all()  # a mask may always hold -inf
+            for tensor, before in zip(self.tensors, self._backup[0])
+        )
+        if any(self.job.team.gather(lost)):
+            self._diverge("the weights stopped being finite", max(self.epoch, 1))
 
     def _diverge(self, what: str, epoch: int) -> NoReturn:
-        kept, weights, moments = self._backup
-        self.set_weights(weights)
-        if moments is not None:
-            self.optimizer.load_state_dict(moments)
+        kept = self._backup_epoch
+        self._restore(self._backup)
         self.history.stop_reason = "diverged"
         raise FloatingPointError(
             f"{what} in epoch {epoch} of {self.job.epochs}. Lower the learning rate or scale the inputs and "

@@ -15,7 +15,8 @@ class Team:
 
     def __init__(self, comm: Any = None) -> None:
         self.comm = comm
-        self.rank, self.size = (0, 1) if comm is None else (comm.Get_rank(), comm.Get_size())
+        self.rank: int = 0 if comm is None else comm.Get_rank()
+        self.size: int = 1 if comm is None else comm.Get_size()
         self.failed = False
 
     def gather(self, value: Any) -> list[Any]:
@@ -39,7 +40,7 @@ class Team:
             for key in first:
                 if other[key] != first[key]:
                     raise ValueError(
-                        f"all ranks need the same {key}: rank 0 has {first[key]}, rank {rank} has {other[key]}"
+                        f"the ranks differ in {key}: rank 0 has {first[key]}, rank {rank} has {other[key]}"
                     )
 
     def __enter__(self) -> Self:

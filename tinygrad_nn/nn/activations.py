@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.autograd.ops import activations as ops
-from tinygrad_nn.autograd.tensor import Tensor, as_tensor
+from tinygrad_nn.autograd.ops.probability import normal_cdf
+from tinygrad_nn.autograd.tensor import Tensor, as_tensor, wrap
+from tinygrad_nn.nn.arguments import one_of, plain
 from tinygrad_nn.nn.module import Module
 
 
@@ -23,12 +26,59 @@ def sigmoid(x: Any, steepness: float = 1) -> Tensor:
 
 
 def tanh(x: Any) -> Tensor:
+    """tanh x."""
     return floating(x).tanh()
 
 
 def relu(x: Any) -> Tensor:
     """max(0, x), with slope 0 at 0."""
     return ops.relu(floating(x))
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.01) -> Tensor:
+    """x where x > 0, else negative_slope · x."""
+    x = floating(x)
+    return x * wrap(np.where(x.array > 0, x.dtype.type(1), x.dtype.type(negative_slope)))
+
+
+def gelu(x: Any, approximate: str = "none") -> Tensor:
+    """x Φ(x), where Φ is the standard normal distribution function; see `GELU`."""
+    x = floating(x)
+    if one_of("approximate", approximate, "none", "tanh") == "none":
+        return x * normal_cdf(x)
+    # ½ (1 + tanh u) is sigmoid(2u), which keeps its digits where u is far below 0.
+    return x * ops.sigmoid(x * (math.sqrt(8 / math.pi) * (1 + 0.044715 * x * x)))
+
+
+def silu(x: Any) -> Tensor:
+    """x · sigmoid(x)."""
+    x = floating(x)
+    return x * ops.sigmoid(x)
+
+
+def softplus(x: Any, beta: float = 1) -> Tensor:
+    """log(1 + exp(beta · x)) / beta."""
+    x = floating(x)
+    return ops.softplus(x) if beta == 1 else ops.softplus(x * float(beta)) / float(beta)
+
+
+def log_softmax(x: Any, dim: int = -1) -> Tensor:
+    """x − log Σ exp(x), with the sum along axis `dim`."""
+    return ops.log_softmax(floating(x), axis=dim)
+
+
+def softmax(x: Any, dim: int = -1) -> Tensor:
+    """exp(x) / Σ exp(x), with the sum along axis `dim`."""
+    return log_softmax(x, dim).exp()
+
+
+def logsumexp(x: Any, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> Tensor:
+    """log Σ exp(x) without overflow, with the arguments of `np.sum`.
+
+    >>> logsumexp([1000, 1000])
+    Tensor(1000.69314718)
+    """
+    return ops.logsumexp(floating(x), axis, keepdims)
 
 
 def sign(x: Any, threshold: float = 0, clip: float | None = None) -> Tensor:
@@ -56,7 +106,7 @@ class Sigmoid(Module):
     """
 
     def __init__(self, steepness: float = 1) -> None:
-        self.steepness = steepness
+        self.steepness = plain(steepness)
 
     def forward(self, x: Any) -> Tensor:
         return sigmoid(x, self.steepness)
@@ -76,9 +126,85 @@ class ReLU(Module):
         return relu(x)
 
 
+class LeakyReLU(Module):
+    """o = S where S > 0, else negative_slope · S.
+
+    >>> LeakyReLU(0.1)([-2, 3])
+    Tensor([-0.2,  3. ])
+    """
+
+    def __init__(self, negative_slope: float = 0.01) -> None:
+        self.negative_slope = negative_slope
+
+    def forward(self, x: Any) -> Tensor:
+        return leaky_relu(x, self.negative_slope)
+
+
+class GELU(Module):
+    """o = S Φ(S), where Φ is the standard normal distribution function.
+
+    With `approximate="tanh"`, Φ(S) is replaced by ½ (1 + tanh(√(2/π) (S + 0.044715 S³))).
+
+    >>> GELU()([-1, 1])
+    Tensor([-0.15865525,  0.84134475])
+    """
+
+    def __init__(self, approximate: str = "none") -> None:
+        self.approximate = one_of("approximate", approximate, "none", "tanh")
+
+    def forward(self, x: Any) -> Tensor:
+        return gelu(x, self.approximate)
+
+
+class SiLU(Module):
+    """o = S · sigmoid(S)."""
+
+    def forward(self, x: Any) -> Tensor:
+        return silu(x)
+
+
+class Softplus(Module):
+    """o = log(1 + exp(βS)) / β, a smooth ReLU.
+
+    >>> Softplus()([-1000, 0, 1000]).numpy().round(6).tolist()
+    [0.0, 0.693147, 1000.0]
+    """
+
+    def __init__(self, beta: float = 1) -> None:
+        if beta == 0:
+            raise ValueError("Softplus divides by beta, so it cannot be 0")
+        self.beta = beta
+
+    def forward(self, x: Any) -> Tensor:
+        return softplus(x, self.beta)
+
+
+class _AlongAxis(Module):
+    def __init__(self, dim: int = -1) -> None:
+        self.dim = dim
+
+
+class Softmax(_AlongAxis):
+    """oₖ = exp(Sₖ) / Σⱼ exp(Sⱼ) along axis `dim`. `CrossEntropyLoss` includes this step already.
+
+    >>> Softmax()([[7, 7]])
+    Tensor([[0.5, 0.5]])
+    """
+
+    def forward(self, x: Any) -> Tensor:
+        return softmax(x, self.dim)
+
+
+class LogSoftmax(_AlongAxis):
+    """oₖ = Sₖ − log Σⱼ exp(Sⱼ) along axis `dim`, which is what `NLLLoss` takes."""
+
+    def forward(self, x: Any) -> Tensor:
+        return log_softmax(x, self.dim)
+
+
 class _Threshold(Module):
     def __init__(self, threshold: float = 0, clip: float | None = None) -> None:
-        self.threshold, self.clip = threshold, clip
+        self.threshold, self.clip = plain(threshold), plain(clip)
 
 
 class Sign(_Threshold):

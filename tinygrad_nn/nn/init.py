@@ -8,6 +8,7 @@ import numpy as np
 
 from tinygrad_nn.autograd.random import numpy_generator
 from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.nn.arguments import one_of
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
@@ -33,6 +34,13 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     return tensor
 
 
+def by_fan_in(fan_in: int, *tensors: Tensor | None) -> None:
+    """Draw each Tensor uniformly from ±1/√fan_in, as dense, convolutional and recurrent layers do."""
+    for tensor in tensors:
+        if tensor is not None:
+            uniform_(tensor, -(fan_in**-0.5), fan_in**-0.5)
+
+
 def _fans(tensor: Tensor) -> dict[str, int]:
     if tensor.ndim < 2:
         raise ValueError(f"fan-in and fan-out need a weight of two or more axes, got shape {tensor.shape}")
@@ -40,19 +48,23 @@ def _fans(tensor: Tensor) -> dict[str, int]:
     return {"fan_in": tensor.shape[1] * window, "fan_out": tensor.shape[0] * window}
 
 
+def _fan(tensor: Tensor, mode: str) -> int:
+    return _fans(tensor)[one_of("mode", mode, "fan_in", "fan_out")]
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps the variance of a signal through this activation."""
     slope = 0.01 if param is None else param
     gains = {
         "linear": 1,
+        "conv1d": 1,
+        "conv2d": 1,
         "sigmoid": 1,
         "tanh": 5 / 3,
         "relu": 2**0.5,
         "leaky_relu": (2 / (1 + slope**2)) ** 0.5,
     }
-    if nonlinearity not in gains:
-        raise ValueError(f"nonlinearity must be one of {list(gains)}, got {nonlinearity!r}")
-    return gains[nonlinearity]
+    return gains[one_of("nonlinearity", nonlinearity, *gains)]
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
@@ -70,7 +82,7 @@ def kaiming_uniform_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
     """Uniform in ± gain √(3 / fan)."""
-    bound = calculate_gain(nonlinearity, a) * math.sqrt(3 / _fans(tensor)[mode])
+    bound = calculate_gain(nonlinearity, a) * math.sqrt(3 / _fan(tensor, mode))
     return uniform_(tensor, -bound, bound)
 
 
@@ -78,4 +90,13 @@ def kaiming_normal_(
     tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
 ) -> Tensor:
     """Normal with deviation gain / √fan."""
-    return normal_(tensor, std=calculate_gain(nonlinearity, a) / math.sqrt(_fans(tensor)[mode]))
+    return normal_(tensor, std=calculate_gain(nonlinearity, a) / math.sqrt(_fan(tensor, mode)))
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
+    """Random rows that are orthonormal, or columns if there are fewer of those, times `gain`."""
+    rows, columns = len(tensor), _fan(tensor, "fan_in")
+    q, r = np.linalg.qr(numpy_generator().normal(size=(max(rows, columns), min(rows, columns))))
+    q = q * np.sign(np.diag(r))  # QR's choice of signs is not random
+    tensor.data = gain * (q if rows >= columns else q.T).reshape(tensor.shape)
+    return tensor

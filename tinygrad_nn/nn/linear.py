@@ -9,7 +9,23 @@ import numpy as np
 from tinygrad_nn.autograd.ops.products import affine
 from tinygrad_nn.autograd.tensor import Tensor, as_tensor
 from tinygrad_nn.nn import init
+from tinygrad_nn.nn.activations import floating
+from tinygrad_nn.nn.arguments import whole
 from tinygrad_nn.nn.module import Module, Parameter
+
+
+def linear(x: Any, weight: Any, bias: Any = None) -> Tensor:
+    """x Wᵀ + b, for x of shape (..., in), W of shape (out, in) and b of shape (out,)."""
+    weight = floating(weight)
+    x, bias = as_tensor(x, weight.dtype), None if bias is None else as_tensor(bias, weight.dtype)
+    if (
+        weight.ndim != 2
+        or x.shape[-1:] != weight.shape[1:]
+        or (bias is not None and bias.shape != weight.shape[:1])
+    ):
+        shapes = [each.shape for each in (x, weight, bias) if each is not None]
+        raise ValueError(f"linear takes shapes (..., in), (out, in) and (out,), got {shapes}")
+    return affine(x, weight, bias)
 
 
 class Linear(Module):
@@ -22,11 +38,8 @@ class Linear(Module):
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, dtype: Any = np.float32
     ) -> None:
-        if min(in_features, out_features) < 1:
-            raise ValueError(
-                f"Linear needs at least one input and one output, got {in_features}, {out_features}"
-            )
-        self.in_features, self.out_features = in_features, out_features
+        self.in_features = whole("in_features", in_features)
+        self.out_features = whole("out_features", out_features)
         self.weight = Parameter(np.zeros((out_features, in_features), dtype))
         self.bias = Parameter(np.zeros(out_features, dtype)) if bias else None
         self.reset_parameters()
@@ -48,9 +61,7 @@ class Linear(Module):
 
     def reset_parameters(self) -> None:
         """Draw new weights, uniform in ±1/√in_features."""
-        bound = self.in_features**-0.5
-        for parameter in self.parameters():
-            init.uniform_(parameter, -bound, bound)
+        init.by_fan_in(self.in_features, self.weight, self.bias)
 
     def forward(self, x: Any) -> Tensor:
         x = as_tensor(x, self.weight.dtype)

@@ -1,4 +1,7 @@
-"""Losses. None of them broadcasts: output and target must agree, except that (n,) stands for (n, 1)."""
+"""What all losses share, and the losses for real-valued targets.
+
+No loss broadcasts: output and target must agree, except that (n,) stands for (n, 1).
+"""
 
 from __future__ import annotations
 
@@ -6,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.arrays import check
-from tinygrad_nn.autograd.ops.activations import log_softmax
-from tinygrad_nn.autograd.ops.reductions import masked_sum, sum_of_squares
+from tinygrad_nn.autograd.ops.reductions import sum_of_squares
 from tinygrad_nn.autograd.tensor import Tensor, as_tensor
 from tinygrad_nn.nn.activations import floating
+from tinygrad_nn.nn.arguments import plain
 from tinygrad_nn.nn.module import Module
 
 
-def _paired(output: Any, target: Any) -> tuple[Tensor, Tensor]:
+def paired(output: Any, target: Any) -> tuple[Tensor, Tensor]:
     """Output and target with one shape and the output's precision."""
     output = floating(output)
     target = as_tensor(target, output.dtype)
@@ -25,18 +27,31 @@ def _paired(output: Any, target: Any) -> tuple[Tensor, Tensor]:
     return output, target
 
 
-def _checked(reduction: str) -> str:
+def checked(reduction: str) -> str:
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f'reduction must be "mean", "sum" or "none", got {reduction!r}')
     return reduction
 
 
+def refuse_empty(output: Tensor) -> int:
+    raise ValueError(f"a mean loss needs at least one example, and the output has shape {output.shape}")
+
+
+def reduced(losses: Tensor, reduction: str) -> Tensor:
+    """Each element's loss, their sum or their mean."""
+    if checked(reduction) == "none":
+        return losses
+    return losses.sum() if reduction == "sum" else losses.sum() / (losses.size or refuse_empty(losses))
+
+
 def _squares(output: Any, target: Any, scale: float, reduction: str) -> Tensor:
-    output, target = _paired(output, target)
+    output, target = paired(output, target)
     error = output - target
-    if _checked(reduction) == "none":
+    if checked(reduction) == "none":
         return error * error * scale
-    return sum_of_squares(error) * (scale if reduction == "sum" else scale / error.size)
+    return sum_of_squares(error) * (
+        scale if reduction == "sum" else scale / (error.size or refuse_empty(error))
+    )
 
 
 def squared_error(output: Any, target: Any, reduction: str = "sum") -> Tensor:
@@ -49,43 +64,31 @@ def mse_loss(output: Any, target: Any, reduction: str = "mean") -> Tensor:
     return _squares(output, target, 1.0, reduction)
 
 
-def cross_entropy(output: Any, target: Any, reduction: str = "mean") -> Tensor:
-    """−log softmax(output) at the target class; see `CrossEntropyLoss`."""
-    output, target = floating(output), as_tensor(target)
-    if output.ndim == 0:
-        raise ValueError("cross-entropy needs a score for each class, got a single number")
-    axis = min(1, output.ndim - 1)
-    classes = output.shape[axis]
-    log_p = log_softmax(output, axis=axis)
-    summed = axis if _checked(reduction) == "none" else None
-    if target.shape == output.shape and (classes > 1 or target.dtype.kind == "f"):
-        target = as_tensor(target, output.dtype)
-        total = (target * np.where((target == 0) & (log_p == -np.inf), 0, log_p)).sum(summed)
-    else:
-        total = masked_sum(log_p, _one_hot(target, output.shape, axis), axis=summed)
-    return total * (-classes / output.size if reduction == "mean" else -1.0)
+def l1_loss(output: Any, target: Any, reduction: str = "mean") -> Tensor:
+    """|t − o|, averaged unless `reduction` says otherwise."""
+    output, target = paired(output, target)
+    return reduced((output - target).abs(), reduction)
 
 
-def _one_hot(target: Tensor, shape: tuple[int, ...], axis: int) -> Tensor:
-    classes, before, after = shape[axis], shape[:axis], shape[axis + 1 :]
-    if target.shape not in ((*before, *after), (*before, 1, *after)):
-        raise ValueError(
-            f"the output has shape {shape}, so the target must be labels of shape {(*before, *after)} "
-            f"or probabilities of shape {shape}, but it has shape {target.shape}"
-        )
-    labels = target.array
-    valid = (labels >= 0) & (labels < classes)
-    if labels.dtype.kind == "f":
-        valid = valid & (labels == np.floor(labels))
-    check(valid, f"class label {{}} is not a whole number from 0 to {classes - 1}", labels)
-    return labels.reshape(*before, 1, *after) == np.arange(classes).reshape(classes, *[1] * len(after))
+def _checked_delta(delta: float) -> float:
+    if not delta > 0:
+        raise ValueError(f"delta must be above 0, got {delta}")
+    return plain(delta)
+
+
+def huber_loss(output: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """Squared error up to `delta` and absolute error beyond it; see `HuberLoss`."""
+    output, target = paired(output, target)
+    error, delta = output - target, _checked_delta(delta)
+    bounded = np.clip(error, -delta, delta)
+    return reduced(bounded * (error - 0.5 * bounded), reduction)
 
 
 class Loss(Module):
     """A loss with a `reduction` of "mean", "sum" or "none", by which `fit` finds one example's loss."""
 
     def __init__(self, reduction: str = "mean") -> None:
-        self.reduction = _checked(reduction)
+        self.reduction = checked(reduction)
 
 
 class SquaredError(Loss):
@@ -103,20 +106,37 @@ class SquaredError(Loss):
 
 
 class MSELoss(Loss):
-    """The mean of (t − o)² over all elements."""
+    """The mean of (t − o)² over all elements.
+
+    >>> MSELoss()([[0.0], [4.0]], [0, 2])
+    Tensor(2.)
+    """
 
     def forward(self, output: Any, target: Any) -> Tensor:
         return mse_loss(output, target, self.reduction)
 
 
-class CrossEntropyLoss(Loss):
-    """−Σ tₖ log softmax(o)ₖ, for raw scores o of shape (n, classes, ...) or (classes,).
+class L1Loss(Loss):
+    """The mean of |t − o| over all elements.
 
-    The target is a class label for each example, or probabilities in the shape of the scores.
-
-    >>> round(CrossEntropyLoss()([[0.0, 0.0]], [1]).item(), 6)
-    0.693147
+    >>> L1Loss()([0.0, 4.0], [1, 2])
+    Tensor(1.5)
     """
 
     def forward(self, output: Any, target: Any) -> Tensor:
-        return cross_entropy(output, target, self.reduction)
+        return l1_loss(output, target, self.reduction)
+
+
+class HuberLoss(Loss):
+    """The mean of ½ e² where the error e = |t − o| is at most δ, and of δ (e − ½ δ) elsewhere.
+
+    >>> HuberLoss(reduction="none")([0.5, 3.0], [0, 0])
+    Tensor([0.125, 2.5  ])
+    """
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction)
+        self.delta = _checked_delta(delta)
+
+    def forward(self, output: Any, target: Any) -> Tensor:
+        return huber_loss(output, target, self.reduction, self.delta)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 
-from tinygrad_nn.arrays import as_array
+from tinygrad_nn.arrays import as_array, map_nested
 from tinygrad_nn.autograd.modes import SCOPE, no_grad
 from tinygrad_nn.autograd.tensor import Tensor, as_tensor
+from tinygrad_nn.nn import printing
+from tinygrad_nn.nn.arguments import whole
 
 
 class Parameter(Tensor):
@@ -69,7 +71,15 @@ class Module:
         object.__setattr__(self, name, value)
 
     def register_buffer(self, name: str, values: Any) -> None:
-        setattr(self, name, Buffer(values))
+        """Keep `values` in `state_dict` under this name, without training them."""
+        setattr(self, name, None if values is None else Buffer(values))
+
+    def extra_repr(self) -> str:
+        """What printing shows in brackets: those constructor arguments that are kept as attributes."""
+        return printing.settings(self)
+
+    def __repr__(self) -> str:
+        return printing.outline(self)
 
     def _title(self) -> str:
         """How an error names this module."""
@@ -133,6 +143,12 @@ class Module:
         """This module and all those inside it."""
         return (module for _, module in self.named_modules())
 
+    def apply(self, function: Callable[[Module], object]) -> Self:
+        """Call `function` on each module, inner ones before those that hold them."""
+        for module in _inner_first(self, {}):
+            function(module)
+        return self
+
     # Weights
 
     def state_dict(self) -> dict[str, np.ndarray]:
@@ -142,14 +158,11 @@ class Module:
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Take the values in `state`. If any of them does not fit, nothing changes."""
         held = {name: item for name, item in self._walk() if isinstance(item, Tensor)}
-        missing, unknown = (
-            [key for key in held if key not in state],
-            [key for key in state if key not in held],
-        )
-        if strict and (missing or unknown):
-            faults = [f"missing keys {missing}"] * bool(missing) + [f"unexpected keys {unknown}"] * bool(
-                unknown
-            )
+        odd = {
+            "missing": [key for key in held if key not in state],
+            "unexpected": [key for key in state if key not in held],
+        }
+        if strict and (faults := [f"{kind} keys {keys}" for kind, keys in odd.items() if keys]):
             raise ValueError(f"these weights do not fit this {type(self).__name__}: {' and '.join(faults)}")
         with no_grad():
             arrays = {key: as_array(state[key], held[key].dtype) for key in held if key in state}
@@ -202,7 +215,22 @@ class Module:
             for module, mode in modes:
                 module.training = mode
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The outputs for `X` as a new ndarray, computed in evaluation mode with no graph."""
+    def predict(self, X: Any, batch_size: int | None = None) -> np.ndarray:
+        """The outputs for `X` as a new ndarray, computed in evaluation mode with no graph.
+
+        With `batch_size`, only that many rows go through at a time, which bounds the memory used.
+        """
         with self.evaluating():
-            return as_tensor(self(as_tensor(X))).numpy().copy()
+            X = as_tensor(X)
+            if batch_size is None or len(X) <= whole("batch_size", batch_size):
+                return map_nested(lambda output: as_tensor(output).numpy().copy(), self(X))
+            starts = range(0, len(X), batch_size)
+            return np.concatenate([as_tensor(self(X[at : at + batch_size])).numpy() for at in starts])
+
+
+def _inner_first(module: Module, seen: dict[int, Module]) -> Iterator[Module]:
+    if id(module) not in seen:
+        seen[id(module)] = module
+        for child in module.children():
+            yield from _inner_first(child, seen)
+        yield module

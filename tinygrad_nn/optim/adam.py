@@ -1,4 +1,4 @@
-"""Adam."""
+"""Adam, and its variant with decoupled weight decay."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from tinygrad_nn.optim.optimizer import Group, Optimizer, flushed
 class Adam(Optimizer):
     """w ← w − lr · m̂ / (√v̂ + eps), where m̂ and v̂ are unbiased running means of g and g²."""
 
+    moments = ("exp_avg", "exp_avg_sq")
+
     def __init__(
         self,
         params: Iterable[Any],
@@ -22,13 +24,12 @@ class Adam(Optimizer):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
-        betas = (float(betas[0]), float(betas[1]))
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
 
     def check(self, group: Group) -> None:
         super().check(group)
-        if not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ValueError(f"betas must be at least 0 and below 1, got {group['betas']}")
+        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ValueError(f"betas must be two numbers, at least 0 and below 1, got {group['betas']}")
 
     def update(self, weight: Array, gradient: Array, state: dict[str, Array], group: Group) -> Array:
         if group["weight_decay"]:
@@ -46,3 +47,20 @@ class Adam(Optimizer):
         t = state["step"].item()
         root = (1 - beta2**t) ** 0.5
         return (group["lr"] * root / (1 - beta1**t)) * m / (np.sqrt(v) + group["eps"] * root)
+
+
+class AdamW(Adam):
+    """Adam, except that weight decay shrinks the weights directly: w ← (1 − lr · weight_decay) w."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+    def update(self, weight: Array, gradient: Array, state: dict[str, Array], group: Group) -> Array:
+        return (1 - group["lr"] * group["weight_decay"]) * weight - self._move(gradient, state, group)

@@ -30,10 +30,14 @@ class Optimizer:
     ...         return weight - group["lr"] * np.sign(gradient)
     """
 
+    #: The entries of `state` that have their parameter's shape and dtype; `load_state_dict` holds them to it.
+    moments: tuple[str, ...] = ()
+
     def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
-        if isinstance(params, Tensor):
+        if isinstance(params, Tensor | Mapping | set) or not isinstance(params, Iterable):
             raise TypeError(
-                "an optimiser takes a list of Tensors, such as model.parameters(), not one Tensor"
+                "an optimiser takes a list of Tensors, such as model.parameters(), or a list of groups, "
+                f"not a {type(params).__name__}"
             )
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
@@ -54,12 +58,13 @@ class Optimizer:
                 raise ValueError("an optimiser trains leaves, and this Tensor was computed from others")
         if set(given) & set(self.parameters()):
             raise ValueError("a parameter is in two groups, so its settings are ambiguous")
-        added = Group({**self.defaults, **group, "params": list(dict.fromkeys(given))})
-        for key, setting in added.items():
-            if isinstance(setting, np.generic):  # a float64 scalar would turn float32 weights into float64
-                added[key] = setting.item()
-        self.check(added)
-        self.param_groups.append(added)
+        self.param_groups.append(self._group({**self.defaults, **group}, list(dict.fromkeys(given))))
+
+    def _group(self, settings: Mapping[str, Any], parameters: list[Tensor]) -> Group:
+        group = Group({key: _plain(setting) for key, setting in settings.items() if key != "params"})
+        group["params"] = parameters
+        self.check(group)
+        return group
 
     def check(self, group: Group) -> None:
         """Refuse settings that make no sense."""
@@ -78,7 +83,7 @@ class Optimizer:
     @lr.setter
     def lr(self, lr: float) -> None:
         for group in self.param_groups:
-            group["lr"] = lr
+            group["lr"] = _plain(lr)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:
@@ -132,14 +137,40 @@ class Optimizer:
             raise ValueError(
                 f"the saved optimiser has groups of {sizes} parameters, and this one has {expected}"
             )
-        parameters = self.parameters()
-        state = {
-            parameters[int(index)]: {key: wrap(as_array(array)) for key, array in arrays.items()}
-            for index, arrays in saved["state"].items()
-        }
-        self.state = defaultdict(dict, state)
+        groups = []
         for group, settings in zip(self.param_groups, saved["param_groups"]):
-            group.update(settings, params=group["params"])
+            if missing := [key for key in self.defaults if key not in settings]:
+                raise ValueError(f"the saved optimiser is no {type(self).__name__}: it has no {missing}")
+            groups.append(self._group(settings, group["params"]))
+        parameters = self.parameters()
+        state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        for index, arrays in saved["state"].items():
+            parameter = parameters[int(index)]
+            for key, array in arrays.items():
+                # PyTorch counts steps in float32, where counting stops at 2²⁴.
+                dtype = parameter.dtype if key in self.moments else np.float64 if key == "step" else None
+                cell = state[parameter][key] = wrap(as_array(array, dtype))
+                if key in self.moments and cell.shape != parameter.shape:
+                    raise ValueError(
+                        f'parameter {index} has shape {parameter.shape}, and its saved "{key}" {cell.shape}'
+                    )
+        self.state = state
+        for group, loaded in zip(self.param_groups, groups):
+            group.update(loaded)
+
+    def __repr__(self) -> str:
+        shown = [
+            ", ".join(f"{key}={setting!r}" for key, setting in group.items() if key != "params")
+            for group in self.param_groups
+        ]
+        return f"{type(self).__name__}({'; '.join(shown)})"
+
+
+def _plain(setting: Any) -> Any:
+    """Python's numbers for NumPy's, since a float64 scalar would turn float32 weights into float64."""
+    if isinstance(setting, np.generic | np.ndarray) and setting.ndim == 0:
+        return setting.item()
+    return tuple(map(_plain, setting)) if isinstance(setting, list | tuple) else setting
 
 
 def flushed(moment: Array) -> Array:

@@ -20,6 +20,8 @@ class SGD(Optimizer):
     0.8
     """
 
+    moments = ("momentum_buffer",)
+
     def __init__(
         self,
         params: Iterable[Any],

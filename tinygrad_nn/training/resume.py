@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import inspect
 import time
 import zlib
 from pathlib import Path
@@ -14,6 +13,8 @@ import numpy as np
 from tinygrad_nn import checkpoint
 from tinygrad_nn.autograd.random import COUNTER, seeded
 from tinygrad_nn.autograd.tensor import Tensor, wrap
+from tinygrad_nn.nn import Module, printing
+from tinygrad_nn.optim import Optimizer
 from tinygrad_nn.training.data import Examples, check_count, is_sparse
 from tinygrad_nn.training.run import Run
 
@@ -136,12 +137,13 @@ def _identity(run: Run) -> dict[str, str]:
     """What must be the same for a saved run to be this run. Limits such as `epochs` may change."""
     job = run.job
     facts: dict[str, Any] = {
-        f'layer "{name}"': _described(layer) for name, layer in run.model.named_modules()
+        f'layer "{name}"' if name else "the model": _described(layer)
+        for name, layer in run.model.named_modules()
     }
     facts |= {f'"{key}"': f"{array.dtype} {array.shape}" for key, array in run.model.state_dict().items()}
     facts |= {
         "the loss": _described(job.loss),
-        "the optimiser": _described(run.optimizer, getattr(run.optimizer, "defaults", {})),
+        "the optimiser": _described(run.optimizer),
         "the number of trained arrays": len(run.tensors),
         "the list of callbacks with state": [
             type(callback).__name__ for callback in job.stateful_callbacks()
@@ -155,19 +157,16 @@ def _identity(run: Run) -> dict[str, str]:
     return {key: str(fact) for key, fact in facts.items()}
 
 
-def _described(thing: Any, settings: dict[str, Any] | None = None) -> str:
-    """A function's name, or a class with its settings: by default the constructor's arguments it keeps."""
+def _described(thing: Any) -> str:
+    """A function's name, or an object's class and settings."""
     if hasattr(thing, "__name__"):
         return thing.__name__
-    if settings is None:
-        settings = {
-            key: getattr(thing, key, None) for key in inspect.signature(type(thing).__init__).parameters
-        }
-    return f"{type(thing).__name__}({', '.join(f'{k}={v}' for k, v in settings.items() if _plain(v))})"
-
-
-def _plain(value: Any) -> bool:
-    return all(map(_plain, value)) if isinstance(value, tuple) else isinstance(value, int | float | str)
+    if isinstance(thing, Optimizer):
+        plain = int | float | str | tuple
+        settings = ", ".join(f"{k}={v}" for k, v in thing.defaults.items() if isinstance(v, plain))
+    else:
+        settings = printing.settings(thing) if isinstance(thing, Module) else ""
+    return f"{type(thing).__name__}({settings})"
 
 
 def _digest(examples: Examples | None) -> str:

@@ -15,7 +15,7 @@ class Case:
         return getattr(nn, self.kind)(*self.args, **kwargs)
 
     def inputs(self, seed=0, dtype=np.float64):
-        """The arguments of a call. Each is given as a shape, a function of a generator, or a list of those."""
+        """The arguments of a call. Each is a shape, a function of a generator, or a list of those."""
         rng = np.random.default_rng(seed)
 
         def draw(spec):
@@ -125,7 +125,9 @@ def losses(reduction):
         Case("CrossEntropyLoss", CLASSES),
         Case("CrossEntropyLoss", [(3,), labels(3)], label_smoothing=0.1),
         Case("CrossEntropyLoss", [(2, 3, 4), labels(3, 2, 4)], weight=WEIGHTS),
-        Case("CrossEntropyLoss", [(6, 3), some_ignored], weight=WEIGHTS, label_smoothing=0.2, ignore_index=-100),
+        Case(
+            "CrossEntropyLoss", [(6, 3), some_ignored], weight=WEIGHTS, label_smoothing=0.2, ignore_index=-100
+        ),
         Case("CrossEntropyLoss", [(6, 3), distributions]),
         Case("CrossEntropyLoss", [(6, 3), distributions], weight=WEIGHTS, label_smoothing=0.2),
         Case("BCELoss", [shares(6, 3), shares(6, 3)]),

@@ -100,7 +100,9 @@ def test_initial_weights_have_the_same_distribution(build, torch):
     for key, mine in build(nn).state_dict().items():
         other = theirs[key].numpy()
         assert mine.dtype == other.dtype
-        np.testing.assert_allclose(np.quantile(mine, quantiles), np.quantile(other, quantiles), atol=other.std() / 4)
+        np.testing.assert_allclose(
+            np.quantile(mine, quantiles), np.quantile(other, quantiles), atol=other.std() / 4
+        )
 
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'")

@@ -26,7 +26,11 @@ def values(module, *inputs):
 
 def test_each_public_layer_has_a_case():
     others = {"Module", "Loss", "Sequential", "ModuleList", "ModuleDict"}
-    public = {name for name in nn.__all__ if isinstance(kind := getattr(nn, name), type) and issubclass(kind, nn.Module)}
+    public = {
+        name
+        for name in nn.__all__
+        if isinstance(kind := getattr(nn, name), type) and issubclass(kind, nn.Module)
+    }
     assert public - others == {case.kind for case in ALL}
 
 
@@ -66,7 +70,9 @@ def test_float32_stays_float32_even_with_numpy_numbers_as_settings(case):
     )
     module = case.build(nn)
     before = {key: array.dtype for key, array in module.state_dict().items()}
-    assert {output.dtype for output in leaves(module(*case.inputs(dtype=np.float32)))} == {np.dtype("float32")}
+    assert {output.dtype for output in leaves(module(*case.inputs(dtype=np.float32)))} == {
+        np.dtype("float32")
+    }
     assert {key: array.dtype for key, array in module.state_dict().items()} == before
 
 

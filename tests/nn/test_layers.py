@@ -31,7 +31,9 @@ def test_convolution_is_its_formula(rng):
     framed = np.pad(x, [(0, 0), (0, 0), (1, 1), (0, 0)])
     assert y.shape == (2, 4, 4, 4)
     for n, o, i, j in np.ndindex(y.shape):
-        assert y[n, o, i, j] == pytest.approx((framed[n, :, 2 * i : 2 * i + 2, j : j + 5 : 2] * weight[o]).sum() + bias[o])
+        assert y[n, o, i, j] == pytest.approx(
+            (framed[n, :, 2 * i : 2 * i + 2, j : j + 5 : 2] * weight[o]).sum() + bias[o]
+        )
 
 
 def test_the_first_maximum_in_reading_order_gets_the_gradient():
@@ -91,7 +93,9 @@ def test_batch_norm_trains_on_the_batch_and_predicts_from_running_statistics(rng
 
 def test_normalising_survives_a_large_offset_and_a_constant():
     for layer, shape in (nn.LayerNorm(2), (1, 2)), (nn.BatchNorm1d(1), (2, 1)):
-        np.testing.assert_allclose(layer(np.reshape([1e6, 1e6 + 2], shape)).numpy().ravel(), [-1, 1], atol=1e-4)
+        np.testing.assert_allclose(
+            layer(np.reshape([1e6, 1e6 + 2], shape)).numpy().ravel(), [-1, 1], atol=1e-4
+        )
         assert not layer(np.full(shape, 7)).numpy().any()
 
 
@@ -172,3 +176,10 @@ def test_a_wrong_shape_is_named_with_its_layer(layer, shape, message):
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_image_layers_hand_on_their_memory_order():
+    x = np.zeros((5, 1, 8, 8))
+    for layer in nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.ReLU(), nn.MaxPool2d(2), nn.AvgPool2d(2, 1, 1):
+        x = layer(x)
+        assert np.moveaxis(x.numpy(), 0, -1).flags.c_contiguous, layer

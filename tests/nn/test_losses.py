@@ -26,7 +26,9 @@ def test_a_vector_stands_for_a_column(kind):
 
 
 @pytest.mark.parametrize("kind", ELEMENTWISE)
-@pytest.mark.parametrize("shapes", [((2, 2), (2,)), ((2, 1), (1, 2)), ((3,), ()), ((2, 3), (2, 1)), ((1,), (4,))])
+@pytest.mark.parametrize(
+    "shapes", [((2, 2), (2,)), ((2, 1), (1, 2)), ((3,), ()), ((2, 3), (2, 1)), ((1,), (4,))]
+)
 def test_no_loss_broadcasts(kind, shapes):
     with pytest.raises(ValueError, match=".*".join(re.escape(str(shape)) for shape in shapes)):
         kind()(*map(np.zeros, shapes))
@@ -88,7 +90,9 @@ def test_binary_losses_stay_finite_when_sure_and_wrong(dtype):
     x.grad = None
     loss = F.binary_cross_entropy_with_logits(x, [1, 1, 1, 1, 0], reduction="none", pos_weight=2)
     loss.sum().backward()
-    np.testing.assert_allclose([loss.numpy(), x.grad.numpy()], [[2000, 190, 60, 0, 1000], [-2, -2, -2, 0, 1]], atol=1e-6)
+    np.testing.assert_allclose(
+        [loss.numpy(), x.grad.numpy()], [[2000, 190, 60, 0, 1000], [-2, -2, -2, 0, 1]], atol=1e-6
+    )
 
 
 def test_binary_weights_never_widen_the_output():

@@ -116,7 +116,9 @@ def test_loading_a_part_keeps_the_dtype(model):
 def test_astype_converts_weights_gradients_and_statistics_but_not_counts():
     layer = nn.BatchNorm1d(1)
     layer([[1], [2]]).sum().backward()
-    assert [str(array.dtype) for array in layer.astype(float).state_dict().values()] == ["float64"] * 4 + ["int64"]
+    assert [str(array.dtype) for array in layer.astype(float).state_dict().values()] == ["float64"] * 4 + [
+        "int64"
+    ]
     assert layer.weight.grad.dtype == np.float64
 
 
@@ -130,10 +132,11 @@ def test_predict_leaves_modes_alone_and_gives_the_same_in_batches(model):
 
 
 def test_printing_shows_layers_settings_and_counts():
-    model = nn.Sequential(nn.Conv2d(1, 200, 3, padding=1), Scattered(3).requires_grad_(False))
+    model = nn.Sequential(nn.Conv2d(1, 200, 3, 2), Scattered(3).requires_grad_(False))
     assert str(model).splitlines() == [
         "Sequential(",
-        "  (0): Conv2d(in_channels=1, out_channels=200, kernel_size=(3, 3), padding=(1, 1))  # 2,000 parameters",
+        "  (0): Conv2d(in_channels=1, out_channels=200, kernel_size=(3, 3), stride=(2, 2))"
+        "  # 2,000 parameters",
         "  (1): Scattered(",
         "    width=3",
         "    (stack.0): Linear(in_features=3, out_features=3, bias=False)  # 9 parameters, 9 frozen",

@@ -35,7 +35,9 @@ each_schedule = pytest.mark.parametrize(("kind", "args"), SCHEDULES)
 def problem(tensor, optim, kind, settings, dtype=np.float64):
     """A matrix, a vector and a scalar in two groups, and their optimiser."""
     rng = np.random.default_rng(0)
-    weights = [tensor(np.array(rng.normal(size=shape), dtype), requires_grad=True) for shape in [(2, 3), 3, ()]]
+    weights = [
+        tensor(np.array(rng.normal(size=shape), dtype), requires_grad=True) for shape in [(2, 3), 3, ()]
+    ]
     groups = [{"params": weights[:2]}, {"params": weights[2:], "lr": 0.01}]
     return weights, getattr(optim, kind)(groups, lr=0.05, **settings)
 

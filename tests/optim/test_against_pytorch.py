@@ -26,7 +26,9 @@ def test_twenty_steps_and_then_on_from_pytorchs_state(kind, settings, torch):
     for _ in range(20):
         step_both(ours, theirs)
     mine, other = ours[1].state_dict(), theirs[1].state_dict()
-    assert {i: set(state) for i, state in mine["state"].items()} == {i: set(s) for i, s in other["state"].items()}
+    assert {i: set(state) for i, state in mine["state"].items()} == {
+        i: set(s) for i, s in other["state"].items()
+    }
     ours[1].state.clear()
     ours[1].load_state_dict(other)
     step_both(ours, theirs)
@@ -51,4 +53,6 @@ def test_twenty_epochs_of_a_schedule(kind, args, chained, torch):
         step_both(ours, theirs)
         for schedule in schedules:
             advance(schedule, epoch)
-        assert schedules[0].get_last_lr() == pytest.approx([g["lr"] for g in theirs[1].param_groups], rel=1e-9)
+        assert schedules[0].get_last_lr() == pytest.approx(
+            [g["lr"] for g in theirs[1].param_groups], rel=1e-9
+        )

@@ -31,7 +31,14 @@ def test_worked_figures():
 
 @pytest.mark.parametrize(
     ("metrics", "lr"),
-    [([3, 2, 1], 1), ([1, 1], 1), ([1, 1, 1], 0.1), ([-1, -1, -1], 0.1), ([np.nan, 2, 1], 1), ([1] + [np.nan] * 2, 0.1)],
+    [
+        ([3, 2, 1], 1),
+        ([1, 1], 1),
+        ([1, 1, 1], 0.1),
+        ([-1, -1, -1], 0.1),
+        ([np.nan, 2, 1], 1),
+        ([1] + [np.nan] * 2, 0.1),
+    ],
 )
 def test_a_plateau_is_a_plateau_at_any_sign(metrics, lr):
     schedule = build("ReduceLROnPlateau", patience=1)
@@ -63,7 +70,9 @@ def fit(schedule, validation=None, own=True):
     optimizer = optim.SGD(model.parameters(), lr=0.01)
     callback = schedule(optimizer if own else optim.SGD(model.parameters()))
     settings = {"loss": nn.MSELoss(), "epochs": 4, "batch_size": 1, "compile": False}
-    tg.fit(model, [[1.0]], [1.0], optimizer=optimizer, validation=validation, callbacks=[callback], **settings)
+    tg.fit(
+        model, [[1.0]], [1.0], optimizer=optimizer, validation=validation, callbacks=[callback], **settings
+    )
     return optimizer.lr
 
 
@@ -84,7 +93,10 @@ def test_in_fit_a_schedule_steps_after_each_epoch_and_watches_validation_first()
         (lambda: build("CosineAnnealingLR", 0), "T_max"),
         (lambda: build("ReduceLROnPlateau", factor=2), "factor"),
         (lambda: lr_scheduler.StepLR(0.1, 2), "takes an optimiser"),
-        (lambda: build("ReduceLROnPlateau").load_state_dict(build("StepLR", 1).state_dict()), "has no .'best'"),
+        (
+            lambda: build("ReduceLROnPlateau").load_state_dict(build("StepLR", 1).state_dict()),
+            "has no .'best'",
+        ),
         (lambda: fit(lr_scheduler.ReduceLROnPlateau, own=False), "another optimiser"),
         (lambda: fit(lambda optimizer: lr_scheduler.ReduceLROnPlateau(optimizer, "max")), "metric is a loss"),
     ],

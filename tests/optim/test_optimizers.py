@@ -59,7 +59,9 @@ def test_copies_and_saved_states_go_on_bit_for_bit(kind, settings):
 @each_optimizer
 def test_a_weight_listed_twice_is_stepped_once(kind, settings):
     build = getattr(optim, kind)
-    assert descend(lambda w: build(w * 2, **settings), [0.1] * 2) == descend(lambda w: build(w, **settings), [0.1] * 2)
+    assert descend(lambda w: build(w * 2, **settings), [0.1] * 2) == descend(
+        lambda w: build(w, **settings), [0.1] * 2
+    )
 
 
 @each_optimizer

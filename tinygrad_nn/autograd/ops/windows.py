@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tinygrad_nn.arrays import Array, index_add
+from tinygrad_nn.autograd.masking import only_where
 from tinygrad_nn.autograd.registry import define
 
 
@@ -42,7 +43,7 @@ def _to_first_maximum(g: Array, y: Array, x: Array, axis: int) -> Array:
     # Not argmax, which is many times slower along any axis but the last.
     earliness = np.arange(size, 0, -1, dtype=np.min_scalar_type(size))
     rank = ((x == y[restored]) | (x != x)) * earliness.reshape(size, *[1] * (x.ndim - axis - 1))
-    return g[restored] * (rank == rank.max(axis=axis, keepdims=True))
+    return only_where(rank == rank.max(axis=axis, keepdims=True), g[restored])
 
 
 #: The maximum along an axis (counted from 0). Of equal maxima, the first gets the whole gradient.

@@ -67,6 +67,18 @@ def test_assigning_values_keeps_the_parameter_that_the_optimiser_holds(convert):
         layer.weight = convert([5, 7])
 
 
+def test_assigning_loses_no_gradient_and_makes_no_untrained_bias():
+    layer = nn.Linear.from_weights([1.0])
+    with pytest.raises(TypeError, match=r'"weight" outside no_grad\(\) would lose'):
+        layer.weight = layer.weight * 2
+    with tg.no_grad():
+        layer.weight = layer.weight * 2
+    with pytest.raises(TypeError, match="made with no bias"):
+        layer.bias = [5.0]
+    layer.bias = nn.Parameter([5.0])
+    assert layer([1]).item() == 7
+
+
 def test_every_way_to_update_a_parameter_by_hand():
     layer = nn.Linear.from_weights([[4.0, 4.0]])
     p = layer.weight
@@ -159,6 +171,7 @@ def test_named_layers_are_attributes():
     model.head = nn.Linear(1, 5)
     assert model.head is model["head"] is model[0]
     assert model([1]).shape == (5,)
+    assert not nn.ModuleDict({"training": nn.Dropout()}).eval()["training"].training
     with pytest.raises(AttributeError, match="no attribute or layer 'tail'"):
         _ = model.tail
     with pytest.raises(TypeError, match=r"takes layers such as nn.ReLU\(\), and layer 0 is <class"):

@@ -37,7 +37,7 @@ class _Container(Module):
             raise AttributeError(f"{type(self).__name__} has no attribute or layer {name!r}") from None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self).get("_layers", ()):
+        if name in vars(self).get("_layers", ()) and not hasattr(type(self), name):
             self._put(name, value)
         else:
             super().__setattr__(name, value)

@@ -95,6 +95,7 @@ def conv2d(
 
 class _Convolution(Module):
     axes: int
+    _optional = ("bias",)
 
     def __init__(
         self,

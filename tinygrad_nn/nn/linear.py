@@ -35,6 +35,8 @@ class Linear(Module):
     Tensor([ 3., 17.], requires_grad=True)
     """
 
+    _optional = ("bias",)
+
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, dtype: Any = np.float32
     ) -> None:

@@ -48,6 +48,8 @@ class Module:
     training = True
     #: The attribute or position under which a parent holds this module; drawings and errors show it.
     _label: str | None = None
+    #: Attributes that hold a Parameter or None. Plain numbers there would be neither trained nor saved.
+    _optional: tuple[str, ...] = ()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} needs a forward method")
@@ -61,9 +63,16 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         held = self.__dict__.get(name)
-        if isinstance(held, Parameter | Buffer) and not isinstance(value, Parameter | Buffer | Module | None):
-            held.data = value  # the optimiser holds the same Parameter, so keep it
-            return
+        if not isinstance(value, Parameter | Buffer | Module | None):
+            if isinstance(held, Parameter) and isinstance(value, Tensor) and not value.is_leaf:
+                value._refuse_if_recorded(f'setting the parameter "{name}" outside no_grad()')
+            if isinstance(held, Parameter | Buffer):
+                held.data = value  # the optimiser holds the same Parameter, so keep it
+                return
+            if name in self._optional:
+                raise TypeError(
+                    f"{self._title()} was made with no {name}; to add one, assign an nn.Parameter"
+                )
         if isinstance(value, Parameter | Buffer) and value.name is None:
             value.name = name
         elif isinstance(value, Module) and value._label is None:

@@ -23,6 +23,8 @@ def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor, Tensor]:
 
 
 class _Norm(Module):
+    _optional = ("weight", "bias")
+
     def __init__(self, shape: Shape, eps: float, weight: bool, bias: bool, dtype: Any) -> None:
         if not eps >= 0:
             raise ValueError(f"eps must be at least 0, got {eps}")

@@ -21,11 +21,12 @@ class Adaline(OneLayer):
     """w ← w + η(t − w·x)x for one example at a time, which settles near the least-squares weights.
 
     Labels 0 and 1 are the targets as they are, and are told apart at S = ½. Others become ±1, apart at 0.
+    A random bias starts near that level. Standardise X first, or the rule is very slow to settle.
 
     Args:
         lr: η. By default 0.1 / max(|x|² + 1), with which the rule cannot diverge; `lr_` holds it.
-        tol: stop once an epoch's mean of (t − o)x is this small for every weight, as a share of the most
-            that the data allow. 0 runs all the epochs, unless the weights repeat exactly.
+        tol: stop once an epoch's mean of (t − o)x is this small for every weight, relative to the sizes
+            of t and x. 0 runs all the epochs, unless the weights repeat exactly.
         regression: y holds real targets, one or several for each row, and `predict` returns S.
 
     The other arguments and the results are as for `Perceptron`. Every step is in `updates_`.
@@ -53,7 +54,8 @@ class Adaline(OneLayer):
         targets = as_array(y, np.float64).reshape(len(X), -1) if coding is None else coding.encode(y)
         longest = float(np.max(np.sum(X * X, axis=1))) + self.learn_bias
         lr = 0.1 / (longest or 1) if self.lr is None else check_rate(self.lr)
-        model = nn.Sequential(self._starting_layer(X.shape[1], targets.shape[1]), nn.Identity())
+        boundary = 0.0 if coding is None else (coding.low + 1) / 2
+        model = nn.Sequential(self._starting_layer(X.shape[1], targets.shape[1], boundary), nn.Identity())
         trail = Trail(model, X, targets, lr)
         # Each weight is measured against the size of its own input, so that units do not matter.
         sizes = np.outer(_root_mean_square(targets), [*_root_mean_square(X), 1])
@@ -65,7 +67,7 @@ class Adaline(OneLayer):
                 run.stop("converged")
 
         self._train(model, trail, nn.SquaredError(), optim.SGD(model.parameters(), lr), [stop_if_settled])
-        self._coding, self._boundary = coding, 0.0 if coding is None else (coding.low + 1) / 2
+        self._coding, self._boundary = coding, boundary
         self.classes_ = None if coding is None else coding.classes
         self.lr_, self.updates_ = lr, self.steps_
         return self

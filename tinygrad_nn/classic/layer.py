@@ -28,12 +28,12 @@ class OneLayer:
     #: The value of S from which a unit counts as firing.
     _boundary: float
 
-    def _starting_layer(self, features: int, units: int) -> nn.Linear:
+    def _starting_layer(self, features: int, units: int, boundary: float = 0) -> nn.Linear:
         weights, bias = self.weights, self.bias
         if weights is None:
             drawn = numpy_generator().uniform(-0.05, 0.05, (units, features + 1))
             weights = drawn[:, 1:]
-            bias = drawn[:, 0] if bias is None and self.learn_bias else bias
+            bias = boundary + drawn[:, 0] if bias is None and self.learn_bias else bias
         layer = nn.Linear.from_weights(
             as_weights(weights, (units, features), "weights"),
             as_weights(0 if bias is None else bias, (units,), "bias"),

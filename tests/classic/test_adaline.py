@@ -1,0 +1,71 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tg
+from tinygrad_nn.classic import Adaline, truth_inputs
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    tg.manual_seed(0)
+
+
+def noisy(rows=20, outputs=()):
+    generator = np.random.default_rng(0)
+    return generator.normal(size=(rows, 3)), generator.normal(size=(rows, *outputs))
+
+
+def least_squares(X, t):
+    return np.linalg.lstsq(np.column_stack([X, np.ones(len(X))]), t)[0]
+
+
+@pytest.mark.parametrize(("activation", "low"), [("step", 0), ("sign", -1)])
+def test_every_update_agrees_with_the_pencil(activation, low):
+    X, t = truth_inputs(2, activation).astype(int), [low, low, low, 1]
+    unit = Adaline(0.1, 3, weights=[0.3, -0.1], bias=0.2).fit(X, t)
+    w = [Fraction(3, 10), Fraction(-1, 10), Fraction(2, 10)]
+    assert len(unit.updates_) == 12
+    for step, update in enumerate(unit.updates_):
+        x = [*X[step % 4].tolist(), 1]
+        S = sum(wi * xi for wi, xi in zip(w, x))
+        w = [wi + Fraction(1, 10) * (t[step % 4] - S) * xi for wi, xi in zip(w, x)]
+        got = [update.output, *update.weights, update.bias]
+        np.testing.assert_allclose(got, np.array([S, *w], float), atol=1e-14)
+
+
+@pytest.mark.parametrize("outputs", [(), (2,)])
+def test_the_smaller_the_step_the_nearer_it_settles_to_least_squares(outputs):
+    X, t = noisy(outputs=outputs)
+    for lr in (0.03, 0.003):
+        unit = Adaline(lr, regression=True).fit(X, t)
+        assert unit.converged_ and unit.predict(X).shape == t.shape
+        np.testing.assert_allclose([*unit.weights_.T, unit.bias_], least_squares(X, t), atol=4 * lr)
+        assert 0 < unit.score(X, t) < 1
+
+
+def test_it_converges_on_classes_that_are_not_separable():
+    X, t = noisy()
+    unit = Adaline().fit(X, np.where(t > 0, "yes", "no"))
+    assert unit.converged_
+    np.testing.assert_allclose(unit.weights_, least_squares(X, np.sign(t))[:-1], atol=4 * unit.lr_)
+
+
+def test_several_classes():
+    X = np.array([[0, 2], [0, 3], [2, -1], [3, -1], [-2, -1], [-3, -1]])
+    labels = list("aabbcc")
+    assert Adaline(epochs=50).fit(X, labels).predict(X).tolist() == labels
+
+
+def test_a_step_too_small_to_get_anywhere_is_not_called_converged():
+    assert not Adaline(1e-12, 5, regression=True).fit(*noisy()).converged_
+
+
+def test_the_default_step_is_stable_on_unscaled_data_and_a_large_one_says_so():
+    X, _ = noisy()
+    X, labels = X * 1000, X[:, 0] > 0
+    unit = Adaline(epochs=40).fit(X, labels)
+    assert unit.score(X, labels) >= 0.85
+    with pytest.raises(FloatingPointError, match="learning rate"):
+        Adaline(0.1).fit(X, labels)

@@ -4,12 +4,25 @@ from __future__ import annotations
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.tensor import wrap
+from tinygrad_nn.staging.jit import has_compiler
+from tinygrad_nn.staging.loop import Loop
+
+#: Compiling takes about as long as this many eager steps of a small network.
+_WORTH_COMPILING = 300
+
+
+def pays_to_compile(compile: bool | str, steps: int, batch_elements: int) -> bool:
+    """Whether to compile a job. This goes by sizes, not by a clock, so that a rerun does the same."""
+    large = steps * (1 + batch_elements / 2000) >= _WORTH_COMPILING
+    return bool(compile) and (compile == "always" or large) and has_compiler() and not MODE.get().inline
 
 
 class Steps:
@@ -32,6 +45,15 @@ class Steps:
         self.step, self.data, self.batch_size, self.summed = step, data, batch_size, summed
         #: Whether the latest steps ran as machine code.
         self.compiled = False
+        self._loop = None
+        self._stretch = 1  # how many steps the next native call makes
+
+        def total_loss(*batch: Any) -> Any:
+            return step(*batch).reshape(()).astype(np.float64) * (1 if summed else len(batch[0]))
+
+        if pays_to_compile(compile, total, sum(array[:batch_size].size for array in data)):
+            assert all(array.flags.c_contiguous for array in data)
+            self._loop = Loop(total_loss, data, batch_size)
 
     def run(self, orders: np.ndarray, losses: np.ndarray, start: int, seconds: float, target: float) -> int:
         """Go on from step number `start` for about `seconds`, and return the number of the next step.
@@ -41,13 +63,45 @@ class Steps:
         early after a step whose loss is not finite, and after an epoch whose total is at most `target`.
         """
         per_epoch = -(-orders.shape[1] // self.batch_size)
-        deadline = time.perf_counter() + seconds
-        for number in range(start, len(orders) * per_epoch):
-            epoch, batch = divmod(number, per_epoch)
-            rows = orders[epoch, batch * self.batch_size : (batch + 1) * self.batch_size]
-            loss = self.step(*[wrap(array[rows]) for array in self.data]).item()
-            losses[epoch] += loss if self.summed else loss * len(rows)
-            reached = batch == per_epoch - 1 and losses[epoch] <= target
-            if reached or not math.isfinite(loss) or time.perf_counter() > deadline:
-                return number + 1
-        return len(orders) * per_epoch
+        number, end, deadline = start, len(orders) * per_epoch, time.perf_counter() + seconds
+        while number < end:
+            obstacle = self._prepare(orders[number // per_epoch])
+            if self.compiled:
+                number += self._native(orders, losses, number, end - number, seconds, target)
+            else:
+                self._eager(orders, losses, *divmod(number, per_epoch))
+                number += 1
+            if obstacle is not None:  # the eager step went through, so the fault is not in the data
+                warnings.warn(f"training without compiling, which is slower: {obstacle}", stacklevel=2)
+            total = losses[(number - 1) // per_epoch]
+            reached = number % per_epoch == 0 and total <= target
+            if reached or not math.isfinite(total) or time.perf_counter() > deadline:
+                break
+        return number
+
+    def _prepare(self, order: np.ndarray) -> Exception | None:
+        """Decide how the next steps run. If compiling has to be given up, return why."""
+        self.compiled = False
+        if self._loop is not None:
+            try:
+                with np.errstate(all="ignore"):
+                    self.compiled = self._loop.prepare(order)
+            except Exception as obstacle:
+                self._loop = None
+                return obstacle
+        return None
+
+    def _native(
+        self, orders: np.ndarray, losses: np.ndarray, start: int, left: int, seconds: float, target: float
+    ) -> int:
+        assert self._loop is not None
+        began = time.perf_counter()
+        made = self._loop.run(orders, losses, start, min(left, self._stretch), target)
+        fit_in = made * min(seconds, 1) / 2 / (time.perf_counter() - began + 1e-9)
+        self._stretch = max(1, int(min(fit_in, 64 * self._stretch)))
+        return made
+
+    def _eager(self, orders: np.ndarray, losses: np.ndarray, epoch: int, batch: int) -> None:
+        rows = orders[epoch, batch * self.batch_size : (batch + 1) * self.batch_size]
+        loss = self.step(*[wrap(array[rows]) for array in self.data]).item()
+        losses[epoch] += loss if self.summed else loss * len(rows)

@@ -1,0 +1,130 @@
+"""The native loop that runs a compiled step on batch after batch, for epoch after epoch."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from typing import Any
+
+from tinygrad_nn.compiler.llvm import machine
+
+
+class Stream(ctypes.Structure):
+    """Rows of `source` are copied to `batch` before each step."""
+
+    _fields_ = (("source", ctypes.c_void_p), ("batch", ctypes.c_void_p), ("row_bytes", ctypes.c_int64))
+
+
+class Stage(ctypes.Structure):
+    """A step for batches of one size. It leaves a float64 at `loss`."""
+
+    _fields_ = (
+        ("step", ctypes.c_void_p),
+        ("table", ctypes.c_void_p),
+        ("loss", ctypes.c_void_p),
+        ("rows", ctypes.c_int64),
+        ("streams", ctypes.POINTER(Stream)),
+        ("stream_count", ctypes.c_int64),
+    )
+
+
+# stages[0] does `full` batches of each epoch, and stages[1] the rest if `batches` is one more.
+# The result is the number of steps made, or its complement if the next one raised.
+_TEXT = """
+%Stream = type { ptr, ptr, i64 }
+%Stage = type { ptr, ptr, ptr, i64, ptr, i64 }
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare double @llvm.fabs.f64(double)
+
+define i64 @drive(ptr %stages, i64 %full, i64 %batches, ptr %orders, i64 %order_bytes, ptr %losses,
+                  i64 %start, i64 %steps, double %target) nounwind {
+entry:
+  %epoch.0 = udiv i64 %start, %batches
+  %batch.0 = urem i64 %start, %batches
+  %first = load %Stage, ptr %stages
+  %size = extractvalue %Stage %first, 3
+  br label %step
+step:
+  %made = phi i64 [0, %entry], [%made.1, %next]
+  %epoch = phi i64 [%epoch.0, %entry], [%epoch.1, %next]
+  %batch = phi i64 [%batch.0, %entry], [%batch.2, %next]
+  %short = icmp uge i64 %batch, %full
+  %which = zext i1 %short to i64
+  %stage.at = getelementptr %Stage, ptr %stages, i64 %which
+  %stage = load %Stage, ptr %stage.at
+  %rows = extractvalue %Stage %stage, 3
+  %streams = extractvalue %Stage %stage, 4
+  %stream.count = extractvalue %Stage %stage, 5
+  %order.offset = mul i64 %epoch, %order_bytes
+  %order = getelementptr i8, ptr %orders, i64 %order.offset
+  %done = mul i64 %batch, %size
+  %picks = getelementptr i64, ptr %order, i64 %done
+  br label %stream
+stream:
+  %s = phi i64 [0, %step], [%s.1, %streamed]
+  %stream.at = getelementptr %Stream, ptr %streams, i64 %s
+  %fields = load %Stream, ptr %stream.at
+  %source = extractvalue %Stream %fields, 0
+  %into = extractvalue %Stream %fields, 1
+  %bytes = extractvalue %Stream %fields, 2
+  br label %row
+row:
+  %r = phi i64 [0, %stream], [%r.1, %row]
+  %pick.at = getelementptr i64, ptr %picks, i64 %r
+  %pick = load i64, ptr %pick.at
+  %from.offset = mul i64 %pick, %bytes
+  %from = getelementptr i8, ptr %source, i64 %from.offset
+  %to.offset = mul i64 %r, %bytes
+  %to = getelementptr i8, ptr %into, i64 %to.offset
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
+  %r.1 = add i64 %r, 1
+  %more.rows = icmp ult i64 %r.1, %rows
+  br i1 %more.rows, label %row, label %streamed
+streamed:
+  %s.1 = add i64 %s, 1
+  %more.streams = icmp ult i64 %s.1, %stream.count
+  br i1 %more.streams, label %stream, label %run
+run:
+  %function = extractvalue %Stage %stage, 0
+  %table = extractvalue %Stage %stage, 1
+  %status = call i32 %function(ptr %table)
+  %ok = icmp eq i32 %status, 1
+  br i1 %ok, label %next, label %raised
+raised:
+  %complement = xor i64 %made, -1
+  ret i64 %complement
+next:
+  %loss.at = extractvalue %Stage %stage, 2
+  %loss = load double, ptr %loss.at
+  %total.at = getelementptr double, ptr %losses, i64 %epoch
+  %earlier = load double, ptr %total.at
+  %total = fadd double %earlier, %loss
+  store double %total, ptr %total.at
+  %made.1 = add i64 %made, 1
+  %batch.1 = add i64 %batch, 1
+  %ended = icmp eq i64 %batch.1, %batches
+  %batch.2 = select i1 %ended, i64 0, i64 %batch.1
+  %carry = zext i1 %ended to i64
+  %epoch.1 = add i64 %epoch, %carry
+  %magnitude = call double @llvm.fabs.f64(double %loss)
+  %finite = fcmp olt double %magnitude, 0x7FF0000000000000
+  %low = fcmp ole double %total, %target
+  %reached = and i1 %ended, %low
+  %unfinished = icmp ult i64 %made.1, %steps
+  %sound = and i1 %unfinished, %finite
+  %again = select i1 %reached, i1 false, i1 %sound
+  br i1 %again, label %step, label %end
+end:
+  ret i64 %made.1
+}
+"""
+
+
+@functools.cache
+def driver() -> Any:
+    library = machine.load(_TEXT, machine.host(), "drive")
+    number, address = ctypes.c_int64, ctypes.c_void_p
+    signature = (address, number, number, address, number, address, number, number, ctypes.c_double)
+    function = ctypes.CFUNCTYPE(number, *signature)(library["drive"])
+    library.detach()
+    return function

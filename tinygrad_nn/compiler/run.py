@@ -1,0 +1,155 @@
+"""Compiling a trace, and running the result on buffers."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import math
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.arrays import Shape, leaves, map_nested
+from tinygrad_nn.compiler.fuse import fuse
+from tinygrad_nn.compiler.ir import Program, View
+from tinygrad_nn.compiler.llvm import machine, threads
+from tinygrad_nn.compiler.llvm.module import Header, Module
+from tinygrad_nn.compiler.memory import ALIGNMENT, plan
+from tinygrad_nn.compiler.simplify import simplify
+from tinygrad_nn.compiler.trace import Symbol, TraceError
+
+_Step = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
+_Callback = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64)
+_staggers = itertools.cycle(range(0, 4096, 5 * ALIGNMENT))
+
+
+class _Memory(np.ndarray):
+    """Owns a buffer's bytes. Its type differs so that views of the buffer refer to the buffer, not to this."""
+
+
+def allocate(shape: Shape, dtype: Any) -> np.ndarray:
+    """An aligned array, whose reference count also counts its views."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    stagger = (
+        next(_staggers) if size > 4096 else 0
+    )  # large arrays read side by side should not share cache sets
+    memory = _Memory((size + stagger + ALIGNMENT,), np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT + stagger)
+
+
+class Buffer:
+    """A contiguous array that programs read or write, and that can be swapped for another between runs."""
+
+    __slots__ = ("_entries", "array")
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self._entries: list[tuple[weakref.ref[np.ndarray], int]] = []
+
+    def enter(self, table: np.ndarray, index: int) -> None:
+        self._entries = [entry for entry in self._entries if entry[0]() is not None]
+        self._entries.append((weakref.ref(table), index))
+        table[index] = self.array.ctypes.data
+
+    def swap(self, array: np.ndarray) -> None:
+        self.array, address = array, array.ctypes.data
+        for reference, index in self._entries:
+            if (table := reference()) is not None:
+                table[index] = address
+
+
+class Executable:
+    """A program as machine code. It holds no data, so any number of `Runner`s can share it."""
+
+    def __init__(self, program: Program, target: machine.Target | None = None) -> None:
+        target = target or machine.host()
+        simplify(program)
+        kernels = fuse(program)
+        self.layout = plan(program, kernels)
+        module = Module(kernels, self.layout, target)
+        self.panel_bytes, self.threaded = module.panel_bytes, module.threaded
+        self.calls = {number: kernel for number, kernel in enumerate(kernels) if kernel.is_call}
+        self._library = machine.load(str(module), target, "step")
+        self.address: int = self._library["step"]
+
+
+class Runner:
+    """An executable joined to its buffers: one for each input, then one for each output that overwrites none."""
+
+    def __init__(self, executable: Executable, buffers: Sequence[Buffer]) -> None:
+        self.executable, layout = executable, executable.layout
+        constants = [np.frombuffer(data, np.uint8) for data in layout.constants.values()]
+        self._buffers = [Buffer(allocate((layout.arena_bytes,), np.uint8)), *buffers, *map(Buffer, constants)]
+        self._table = np.zeros(Header.BUFFERS + len(self._buffers), np.uintp)
+        for index, buffer in enumerate(self._buffers, Header.BUFFERS):
+            buffer.enter(self._table, index)
+        self._panels = allocate(
+            (executable.panel_bytes * (threads.MOST_THREADS if executable.threaded else 1),), np.uint8
+        )
+        self._table[Header.PANELS], self._table[Header.PANEL_BYTES] = (
+            self._panels.ctypes.data,
+            executable.panel_bytes,
+        )
+        self._error: BaseException | None = None
+        if executable.calls:
+            method = weakref.WeakMethod(self._call_numpy)
+            self._callback = _Callback(lambda number: method()(number))  # type: ignore[misc]
+            self._table[Header.CALL_NUMPY] = ctypes.cast(self._callback, ctypes.c_void_p).value
+        if executable.threaded:
+            self._table[Header.SHARE] = threads.pool().share
+        self.table_address: int = self._table.ctypes.data
+        self._step, self._argument = _Step(executable.address), ctypes.c_void_p(self.table_address)
+        self._threaded = executable.threaded
+
+    def __call__(self) -> None:
+        if self._threaded:
+            self.wake_threads()
+        if self._step(self._argument) != 1:
+            self.raise_error()
+
+    def wake_threads(self) -> None:
+        if self._threaded:
+            self._table[Header.THREADS] = count = threads.allowed()
+            threads.pool().wake(count)
+
+    def raise_error(self) -> None:
+        """Raise what a call to NumPy raised."""
+        error, self._error = self._error, None
+        raise error or KeyboardInterrupt  # a signal can strike before the callback's `try`
+
+    def _array(self, view: View) -> np.ndarray:
+        if view.scalar is not None:
+            return np.broadcast_to(view.scalar, view.shape)
+        if not view.size:
+            return np.empty(view.shape, view.dtype)
+        buffer, start = self.executable.layout.addresses[view.node]
+        size = view.dtype.itemsize
+        strides = [stride * size for stride in view.strides]
+        return np.ndarray(
+            view.shape, view.dtype, self._buffers[buffer].array, start + view.offset * size, strides
+        )
+
+    def _call_numpy(self, number: int) -> int:
+        kernel = self.executable.calls[number]
+        call, operands = kernel.nodes[0].attr, kernel.nodes[0].operands
+
+        def argument(item: Any) -> Any:
+            if not isinstance(item, Symbol):
+                return item
+            array = self._array(operands[item.index])
+            return array.item() if item.number else array
+
+        try:
+            args, kwargs = map_nested(argument, call.arguments)
+            with np.errstate(all="ignore"):
+                results = [x for x in leaves(call.function(*args, **kwargs)) if x is not None]
+            if [np.shape(result) for result in results] != [symbol.shape for symbol in call.results]:
+                raise TraceError(f"cannot compile {call.line}: this result's shape depends on values")
+            for node in kernel.stored:
+                self._array(View.whole(node, call.results[node.attr].shape))[...] = results[node.attr]
+        except BaseException as error:
+            self._error = error
+            return 0
+        return 1

@@ -1,0 +1,239 @@
+"""`jit`: when to trace a function, when to trust the trace, and when to run its machine code."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+import threading
+import types
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tinygrad_nn.arrays import leaves
+from tinygrad_nn.autograd.modes import MODE
+from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.staging.arguments import objects, replaced, signature
+from tinygrad_nn.staging.ports import Form, Port, is_traced
+from tinygrad_nn.staging.reach import Place, Reach
+from tinygrad_nn.staging.recording import Recording
+from tinygrad_nn.staging.variant import Variant, first_difference
+
+_MOST_SIGNATURES = 64
+_MOST_VARIANTS = 8
+#: Making state on the first call is normal. A function that changes Python state this often always will.
+_MOST_CHANGES = 4
+
+
+@functools.cache
+def has_compiler() -> bool:
+    """llvmlite has no wheel for some platforms, where everything runs eagerly."""
+    return importlib.util.find_spec("llvmlite") is not None
+
+
+class _Retrace(Exception):
+    """The trace showed that something must be treated as state, so it is void."""
+
+
+class Jit:
+    """A function that is traced on its first calls, and then runs as machine code. See `jit`."""
+
+    #: All that another compiled function reaches through this one.
+    __reaches__ = ("__wrapped__",)
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"jit takes a function, got {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        #: Whether the latest call ran as machine code.
+        self.compiled = False
+        self._variants: dict[Any, list[Variant]] = {}
+        self._ports: weakref.WeakValueDictionary[Any, Port] = weakref.WeakValueDictionary()
+        self._lifted: dict[tuple[int, Any], Place] = {}
+        self._changed_arguments: dict[int, weakref.ref[Tensor]] = {}
+        self._changes = 0
+        self._lock = threading.Lock()
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        mode = MODE.get()
+        if mode.tracer is not None or mode.inline or not has_compiler():
+            return self.__wrapped__(*args, **kwargs)
+        with self._lock:
+            while True:
+                key, values, variant = self.find(args, kwargs)
+                self.compiled = variant is not None and variant.trusted
+                if variant is not None and variant.trusted:
+                    return variant.run(values)
+                try:
+                    return self._trace(args, kwargs, key, values, variant, commit=True)
+                except _Retrace:
+                    continue
+
+    def find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], Variant | None]:
+        """The call's signature, its data, and the variant that is valid for it now, if there is one."""
+        values: list[Any] = []
+        state = self._changed_arguments
+        key = (
+            MODE.get().recording,
+            *[signature(x, values, state) for x in args],
+            (kwargs and signature(kwargs, values, state)) or None,
+        )
+        for variant in self._variants.get(key, ()):
+            if variant.applies(values):
+                return key, values, variant
+        return key, values, None
+
+    def prepare(self, *args: Any) -> Variant | None:
+        """The variant for this call, without making the call. None means that a real call must come first."""
+        while True:
+            key, values, variant = self.find(args, {})
+            if variant is not None and variant.trusted:
+                return variant
+            try:
+                if not self._trace(args, {}, key, values, variant, commit=False):
+                    return None
+            except _Retrace:
+                continue
+
+    def _trace(
+        self,
+        args: Any,
+        kwargs: dict[str, Any],
+        key: Any,
+        values: list[Any],
+        expected: Variant | None,
+        commit: bool,
+    ) -> Any:
+        """Trace a call. With `commit` its result, else whether it left Python's state as it was."""
+        name = getattr(self.__wrapped__, "__name__", "function")
+        reach = Reach([(name, self.__wrapped__), *[("an argument", thing) for thing in objects(key)]])
+        recording = Recording(reach, self._places_to_lift(key, reach, expected))
+        stand_ins: list[tuple[Any, Any, Any]] = []
+
+        def stand_in(value: Any) -> Any:
+            given = recording.stand_in(value)
+            stand_ins.append((value, given, given._array if isinstance(given, Tensor) else given))
+            return given
+
+        def call() -> Any:
+            given = replaced((args, kwargs), self._changed_arguments, stand_in)
+            before = leaves(given)
+            result = self.__wrapped__(*given[0], **given[1])
+            if [*map(id, leaves(given))] != [*map(id, before)]:
+                recording.trace.refuse("it changes a list or dict that is its argument", reach.line_of(""))
+            return result
+
+        try:
+            result = recording.run(call)
+            self._check_arguments(stand_ins)
+            changes = self._python_changes(recording, commit)
+            if not changes:
+                data = [array.symbol for _, _, array in stand_ins]
+                self._keep(key, Variant(recording, data, values, result, self._ports), expected)
+        except BaseException:
+            reach.restore()
+            raise
+        if commit:
+            return recording.commit(result, changes)
+        reach.restore()
+        return not changes
+
+    def _places_to_lift(self, key: Any, reach: Reach, expected: Variant | None) -> list[Place]:
+        """Floats that have changed between calls become inputs, as do learning rates from the start."""
+        if expected is None and self._variants.get(key):
+            for place, old in self._variants[key][0].reach.changed_places():
+                if type(old) is float and type(place.get()) is float:
+                    self._lifted[place.id] = place
+        return [
+            place
+            for place, value in reach.places.values()
+            if (place.id in self._lifted and Form.of(value) and not getattr(value, "requires_grad", False))
+            or (place.is_varying and isinstance(value, int | float))
+        ]
+
+    def _check_arguments(self, stand_ins: list[tuple[Any, Any, Any]]) -> None:
+        """A Tensor argument that the function changes is state, not data."""
+        changed = [
+            value
+            for value, given, array in stand_ins
+            if isinstance(value, Tensor)
+            and (given._array is not array or given._grad is not None or given.requires_grad)
+        ]
+        for tensor in changed:
+            forget = functools.partial(self._changed_arguments.pop, id(tensor))
+            self._changed_arguments[id(tensor)] = weakref.ref(tensor, forget)
+        if changed:
+            raise _Retrace
+
+    def _python_changes(self, recording: Recording, commit: bool) -> bool:
+        """Whether the run changed Python's state in a way that machine code would not repeat."""
+        reach, trace = recording.reach, recording.trace
+        for path in reach.used_generators():
+            problem = "it draws random numbers from NumPy or Python; use tinygrad_nn.random, or pass them in"
+            trace.refuse(problem, reach.line_of(path))
+        if reach.iterators and reach.user_names("next"):
+            trace.refuse(f"it may advance {reach.iterators[0]}; pass the item in", reach.line_of("next"))
+        paths = reach.other_changes()
+        for link in recording.written():
+            if link.symbol in trace.pinned and is_traced(link.current):
+                trace.refuse(
+                    f"it acts in Python on {link.place.path}, which changes", trace.pinned[link.symbol]
+                )
+            if not isinstance(link.place.owner, Tensor) and Form.of(link.current) != Form.of(link.given):
+                paths.append(link.place.path)
+        # A number or an array that the function replaces with one like it is state, to be carried along.
+        changed = reach.changed_places()
+        carried = [place for place, old in changed if Form.of(place.get()) and place.id not in self._lifted]
+        self._lifted.update({place.id: place for place in carried})
+        alike = all(Form.of(old) and Form.of(old) == Form.of(place.get()) for place, old in changed)
+        if carried and alike and not paths and not commit:
+            raise _Retrace
+        paths += [place.path for place, _ in changed]
+        self._changes = self._changes + 1 if paths else 0
+        if self._changes > _MOST_CHANGES:
+            problem = f"it changes {paths[0].removesuffix('.__dict__')} on every call; return the value, or keep it in a Tensor"
+            trace.refuse(problem, reach.line_of(paths[0]))
+        return bool(paths)
+
+    def _keep(self, key: Any, variant: Variant, expected: Variant | None) -> None:
+        """Trust a trace once it has come out the same twice."""
+        variants = self._variants.pop(key, [])
+        self._variants[key] = variants
+        if expected is not None and expected.key != variant.key and expected.links == variant.links:
+            variant.trace.refuse(
+                "it does something else on each call, as if it read a clock, a file or random numbers",
+                first_difference(expected, variant) or variant.reach.line_of(""),
+            )
+        variant.trusted = any(other.key == variant.key for other in variants)
+        variants[:] = [variant, *[other for other in variants if other is not expected]][:_MOST_VARIANTS]
+        if len(self._variants) > _MOST_SIGNATURES:
+            del self._variants[next(iter(self._variants))]
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """Machine code is not saved. A decorated function is found by its name, as any function is."""
+        name = getattr(self, "__qualname__", "")
+        return (
+            name
+            if getattr(sys.modules.get(self.__module__), name, None) is self
+            else (Jit, (self.__wrapped__,))
+        )
+
+
+def jit(function: Callable[..., Any]) -> Jit:
+    """Compile a function, with its effects on parameters, gradients and optimisers.
+
+    The first two or three calls run in Python and are traced; later ones run as machine code. The function
+    is traced again whenever a shape or a Python value that it reads has changed. Its results are fresh and
+    have no graph. What cannot be compiled, such as an `if` on a computed value, raises `TraceError`.
+
+    >>> import numpy as np
+    >>> norm = jit(lambda x: np.sqrt((x * x).sum()))
+    >>> [float(norm(np.array([3.0, 4.0]) * k)) for k in (1, 2, 3)], norm.compiled
+    ([5.0, 10.0, 15.0], True)
+    """
+    return Jit(function)

@@ -1,0 +1,77 @@
+"""Running a step on batch after batch without coming back to Python."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.autograd.tensor import wrap
+from tinygrad_nn.compiler.llvm.driver import Stage, Stream, driver
+from tinygrad_nn.compiler.trace import TraceError
+from tinygrad_nn.staging.jit import Jit
+from tinygrad_nn.staging.variant import Variant
+
+
+class Loop:
+    """Compiles `step(*batch)`, which returns a float64 scalar, for batches of rows from C-contiguous `data`."""
+
+    def __init__(self, step: Callable[..., Any], data: Sequence[np.ndarray], batch_size: int) -> None:
+        self._step, self._data, self._batch_size = Jit(step), data, batch_size
+        self._samples: dict[int, list[Any]] = {}
+        self._variants: list[Variant] = []
+        self._stages: Any = None
+
+    def prepare(self, order: np.ndarray) -> bool:
+        """Get ready for epochs as long as this one. False means that one step must be made in Python first.
+
+        The traces are dry runs, so that machine code makes all the steps however a job is cut up.
+        """
+        full, rest = divmod(len(order), self._batch_size)
+        variants = []
+        for size in [self._batch_size] * bool(full) + [rest] * bool(rest):
+            if size not in self._samples:
+                self._samples[size] = [wrap(array[order[:size]]) for array in self._data]
+            variant = self._step.prepare(*self._samples[size])
+            if variant is None:
+                return False
+            if not variant.repeatable:
+                raise TraceError("cannot compile the step: its Python code takes another path each time")
+            variants.append(variant)
+        self._runners = [variant.settle() for variant in variants]
+        if variants != self._variants:
+            self._variants = variants
+            self._stages = (Stage * len(variants))(*map(self._stage, variants))
+        self._full, self._batches = full or 1, full + bool(rest)
+        return True
+
+    def _stage(self, variant: Variant) -> Stage:
+        assert variant.runner is not None
+        streams = [
+            Stream(source.ctypes.data, batch.ctypes.data, source[:1].nbytes)
+            for source, batch in zip(self._data, variant.arguments)
+        ]
+        runner, (loss,), rows = variant.runner, variant.results, len(variant.arguments[0])
+        listed = (Stream * len(streams))(*streams)
+        return Stage(
+            runner.executable.address, runner.table_address, loss.ctypes.data, rows, listed, len(streams)
+        )
+
+    def run(self, orders: np.ndarray, losses: np.ndarray, start: int, steps: int, target: float) -> int:
+        """Make up to so many steps, as `Steps.run` describes, and return how many were made."""
+        assert orders.dtype == np.int64 and orders[0].flags.c_contiguous and losses.flags.c_contiguous
+        for runner in self._runners:
+            runner.wake_threads()
+        where = (orders.ctypes.data, orders.strides[0], losses.ctypes.data)
+        try:
+            made = driver()(
+                ctypes.addressof(self._stages), self._full, self._batches, *where, start, steps, target
+            )
+        finally:
+            for variant in self._variants:
+                variant.store()
+        if made < 0:
+            self._runners[(start + ~made) % self._batches >= self._full].raise_error()
+        return made

@@ -1,0 +1,182 @@
+"""One variant of a compiled function: a trace, the conditions under which it is valid, and its machine code."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, MutableMapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_nn.arrays import leaves, map_nested
+from tinygrad_nn.autograd.random import COUNTER
+from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.compiler.ir import Program
+from tinygrad_nn.compiler.lower import lower
+from tinygrad_nn.compiler.run import Buffer, Executable, Runner, allocate
+from tinygrad_nn.compiler.trace import Constant, Symbol, Traced
+from tinygrad_nn.staging.ports import ArrayPort, Form, GradientPort, Port, port_type
+from tinygrad_nn.staging.reach import Place, all_of, holding, same
+from tinygrad_nn.staging.recording import Link, Recording
+
+#: Machine code by trace, so that a second model of the same shape compiles nothing.
+_executables: OrderedDict[Any, Executable] = OrderedDict()
+_executables_lock = threading.Lock()
+_MOST_EXECUTABLES = 256
+
+
+class _Result:
+    def __init__(self, form: Form) -> None:
+        self.form, self.buffer = form, Buffer(allocate(form.shape, form.dtype))
+
+
+class Variant:
+    """`data` are the symbols of the arguments' data, and `values` what they were in the traced call."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        data: Sequence[Symbol],
+        values: Sequence[Any],
+        result: Any,
+        ports: MutableMapping[Any, Port],
+    ) -> None:
+        self.trace, self.reach, self._shared_ports = recording.trace, recording.reach, ports
+        self.runner: Runner | None = None
+        #: Whether the function has made this trace twice.
+        self.trusted = False
+        self.links = set(recording.links)
+        self._pins = [(k, values[k]) for k, symbol in enumerate(data) if symbol in self.trace.pinned]
+        self._inputs = {symbol: Buffer(allocate(symbol.shape, symbol.dtype)) for symbol in data}
+        self.arguments = [buffer.array for buffer in self._inputs.values()]
+        self._outputs: list[Symbol | Constant] = []
+        self._overwrites: dict[int, int] = {}
+        self._output_buffers: list[Buffer] = []
+        #: Each port, with whether the code reads it and whether it writes it.
+        self._ports: list[tuple[Port, bool, bool]] = []
+        self._after: list[Callable[[], None]] = []
+        self._conditions = list(self.reach.conditions(free=recording.links))
+        #: Whether a run leaves the state fit for another run, with no Python in between.
+        self.repeatable = True
+        written = {id(link) for link in recording.written()}
+        for link in recording.links.values():
+            self._connect(link, id(link) in written)
+        self._template = map_nested(self._result, result)
+        self.results = [leaf.buffer.array for leaf in leaves(self._template) if isinstance(leaf, _Result)]
+        calls = tuple(call.key() for call in self.trace.calls)
+        self.key = (tuple(self.trace.inputs), calls, tuple(self._outputs), tuple(self._overwrites.items()))
+        self._holds = all_of(self._conditions)
+
+    def _output(self, value: Any) -> int:
+        array = value._array if isinstance(value, Tensor) else value
+        self._outputs.append(self.trace.operand(array if isinstance(array, Traced) else np.asarray(array)))
+        return len(self._outputs) - 1
+
+    def _result(self, value: Any) -> Any:
+        form = Form.of(value)
+        if form is None or type(value) in (bool, int, float):
+            if not isinstance(value, str | int | float | None):
+                problem = (
+                    f"it returns a {type(value).__name__}; return arrays, or lists, tuples and dicts of them"
+                )
+                self.trace.refuse(problem, self.reach.line_of(""))
+            return value
+        self._output(value)
+        result = _Result(form)
+        self._output_buffers.append(result.buffer)
+        return result
+
+    def _port(self, place: Place, form: Form) -> Port:
+        """Variants of a function share their ports, so state is not copied when they take turns."""
+        port = self._shared_ports.get((place.id, form))
+        if port is None:
+            port = self._shared_ports[place.id, form] = port_type(place)(place, form)
+        return port
+
+    def _connect(self, link: Link, writes: bool) -> None:
+        place, reads = link.place, link.symbol is not None
+        old, new = Form.of(link.given), Form.of(link.current)
+        if place.owner is COUNTER.get():
+            self._conditions.append(("{}() is {}", COUNTER.get, place.owner))
+        if link.given is None or link.symbol in self.trace.pinned:
+            self._conditions.append(holding(place, link.original))
+            self.repeatable &= not writes or same(link.current, link.original)
+        if writes and link.current is None:
+            self.repeatable &= not reads
+            self._after.append(functools.partial(place.set, None))
+            writes = False
+        if reads:
+            assert link.symbol is not None and old is not None
+            port = self._port(place, old)
+            self._inputs[link.symbol] = port.buffer
+        if writes:
+            assert new is not None
+            port, output = self._port(place, new), self._output(link.current)
+            if link.symbol is not None:
+                self._overwrites[output] = self.trace.inputs.index(link.symbol)
+            else:
+                self._output_buffers.append(port.buffer)
+            if not isinstance(port, ArrayPort | GradientPort):
+                self._after.append(port.store)
+        if reads or writes:
+            self._ports.append((port, reads, writes))
+
+    def program(self) -> Program:
+        return lower(self.trace.inputs, self.trace.calls, self._outputs, self._overwrites)
+
+    def _compile(self) -> Runner:
+        with _executables_lock:
+            executable = _executables.pop(self.key, None) or Executable(self.program())
+            _executables[self.key] = executable
+            if len(_executables) > _MOST_EXECUTABLES:
+                _executables.popitem(last=False)
+        buffers = [*[self._inputs[symbol] for symbol in self.trace.inputs], *self._output_buffers]
+        self._settled = all_of(test for port, *use in self._ports for test in port.settled(*use))
+        return Runner(executable, buffers)
+
+    def applies(self, values: Sequence[Any]) -> bool:
+        """Whether the function would now make the same trace."""
+        if not self._holds() or (self._pins and not all(same(values[k], value) for k, value in self._pins)):
+            return False
+        if self.runner is not None and self._settled():
+            self._is_settled = True
+            return True
+        self._is_settled = False
+        return all(port.fits() for port, reads, _ in self._ports if reads or isinstance(port, ArrayPort))
+
+    def settle(self) -> Runner:
+        """Compile if need be, and bring the state into the buffers. Call `applies` first."""
+        if self.runner is None:
+            self.runner = self._compile()
+        if not self._is_settled:
+            for port, reads, writes in self._ports:
+                port.settle(reads, writes)
+        return self.runner
+
+    def store(self) -> None:
+        """Bring out of the buffers the state that does not live in them."""
+        for action in self._after:
+            action()
+
+    def run(self, values: Sequence[Any]) -> Any:
+        runner = self.settle()
+        for buffer, value in zip(self.arguments, values):
+            buffer[...] = value
+        runner()
+        self.store()
+        return (
+            map_nested(_read, self._template)
+            if type(self._template) is not _Result
+            else _read(self._template)
+        )
+
+
+def _read(leaf: Any) -> Any:
+    return leaf.form.read(leaf.buffer.array) if type(leaf) is _Result else leaf
+
+
+def first_difference(a: Variant, b: Variant) -> str | None:
+    """The line at which two traces part."""
+    return next((x.line for x, y in zip(a.trace.calls, b.trace.calls) if x.key() != y.key()), None)

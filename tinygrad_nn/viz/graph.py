@@ -9,6 +9,7 @@ import numpy as np
 
 from tinygrad_nn.arrays import Array
 from tinygrad_nn.autograd.modes import Scope
+from tinygrad_nn.autograd.names import name_of
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.viz.drawing import Drawing, colored, literal, new_graph
 from tinygrad_nn.viz.items import Item, collect, fold, is_written_inline
@@ -67,8 +68,6 @@ def _place(graph: Any, items: list[Item], ids: dict[Item, str], level: int) -> N
     for item in items:
         if len(item.boxes) > level:
             boxes.setdefault(id(item.boxes[level]), []).append(item)
-        else:
-            graph.node(ids[item], f"<{_table(item)}>")
     for inside in boxes.values():
         with graph.subgraph(name=f"cluster_{ids[inside[0]]}_{level}") as box:
             fill = ("#F7F7F7", "#FFFFFF")[level % 2]
@@ -82,6 +81,9 @@ def _place(graph: Any, items: list[Item], ids: dict[Item, str], level: int) -> N
                 fillcolor=fill,
             )
             _place(box, inside, ids, level + 1)
+    for item in items:
+        if len(item.boxes) == level:
+            graph.node(ids[item], f"<{_table(item)}>")
 
 
 def _connect(graph: Any, item: Item, ids: dict[Item, str]) -> None:
@@ -113,7 +115,8 @@ def _table(item: Item) -> str:
     elif item.kind == "gap":
         heading.insert(0, f"<b>{counted(len(item.members), 'node')} left out</b>")
     else:
-        titles = [literal(item.name)] * bool(item.name) + ([_formula(item)] if item.kind == "op" else [])
+        name = name_of(item.value) if item.kind == "data" else item.name
+        titles = [literal(name)] * bool(name) + ([_formula(item)] if item.kind == "op" else [])
         heading[:0] = [f"<b>{titles[0] if titles else item.kind}</b>", *titles[1:]]
     rows = [f'<td bgcolor="{_FILLS[item.kind]}">{_grid([[f"<td>{line}</td>"] for line in heading])}</td>']
     if item.fault:

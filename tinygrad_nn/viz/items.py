@@ -67,7 +67,9 @@ def collect(tensors: Sequence[Tensor]) -> list[Item]:
                 continue
             key = id(value) if parent is None else parent
             if key not in items:
-                items[key] = _data(value) if parent is None else tracked("leaf", parent, value, item.boxes)
+                items[key] = (
+                    Item("data", "", value) if parent is None else tracked("leaf", parent, value, item.boxes)
+                )
             source = items[key]
             if source.kind == "leaf":  # it belongs in the innermost box that holds all its users
                 source.boxes = _shared(source.boxes, item.boxes)
@@ -75,16 +77,12 @@ def collect(tensors: Sequence[Tensor]) -> list[Item]:
         items[node] = item
     for tensor in tensors:
         if tensor._node is None:
-            items.setdefault(id(tensor.array), _data(tensor.array))
+            items.setdefault(id(tensor.array), Item("data", "", tensor.array))
         elif tensor._node not in items:
             items[tensor._node] = tracked("leaf", tensor._node, tensor.array, ())
     found = list(items.values())
     _blame(found)
     return found
-
-
-def _data(value: Array) -> Item:
-    return Item("data", "", value)
 
 
 def _boxes(scope: Scope | None) -> tuple[Scope, ...]:

@@ -74,9 +74,9 @@ def draw_network(
     radius = 17 if x is None else 36 if t is None else 44
     # Written weights sit in one column beside the larger layer, where every line needs a row to itself.
     rows = max([min(pair) + 1 for pair, write in zip(pairwise(sizes), written) if write], default=0)
-    spacing = max(2 * radius + (26 if rows else 10), 19 * rows)
+    spacing = max(2 * radius + (26 if rows else 10), (19 if rows > 3 else 30) * rows)
     top = (max(map(len, shown)) - 1) * spacing / 2
-    gap = max(2 * radius + 150, (radius + 36) * rows, min(1.3 * top, 400))
+    gap = max(2 * radius + 180, (radius + 36) * rows, min(1.3 * top, 400))
 
     columns = []
     for position, (units, size) in enumerate(zip(shown, sizes)):

@@ -29,7 +29,7 @@ def plot_history(history: Any, ax: Any = None) -> Any:
     for position, run in enumerate(others):
         label = None if position else counted(len(others), "other run")
         _curve(ax, run.loss, color="#B0B0B0", linewidth=1, label=label)
-    _curve(ax, history.loss, color=BLUE, linewidth=2, label="training")
+    _curve(ax, history.loss, color=BLUE, linewidth=2, label="training" + ", run kept" * bool(others))
     if history.validation_loss:
         _curve(ax, history.validation_loss, color=RED, linewidth=2, linestyle="--", label="validation")
         if (best := history.best_epoch) is not None:
@@ -80,6 +80,8 @@ def plot_decision_regions(
     for position, label in enumerate(classes):
         region = (predicted == label).reshape(xs.shape).astype(float)
         ax.contourf(xs, ys, region, [0.5, 1.5], colors=[PALETTE[position]], alpha=0.16)
+        if 0 < region.mean() < 1:
+            ax.contour(xs, ys, region, [0.5], colors=GREY, linewidths=0.8)
     weights, biases = _hidden_layer(model) if hyperplanes else ((), ())
     for position, (w, b) in enumerate(zip(weights[:_MOST_HYPERPLANES], biases)):
         shown = f" ({_MOST_HYPERPLANES} of {len(weights)})" if len(weights) > _MOST_HYPERPLANES else ""
@@ -90,6 +92,8 @@ def plot_decision_regions(
 
 def _cut(outputs: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> float:
     low, high = classes.astype(float) if classes.dtype.kind in "biuf" else (0, 1)
+    if low >= 1 > outputs.mean():  # the labels only name the classes, and the model learned 0 and 1
+        low, high = 0, 1
     means = [outputs[labels == label].mean() for label in classes]
     logits = (low, high) == (0, 1) and (means[0] < -0.25 or means[1] > 1.25)
     return 0.0 if logits else (low + high) / 2
@@ -148,8 +152,8 @@ def plot_boundary_updates(perceptron: Any, X: Any, y: Any, *, panels: int = 8) -
             _line(ax, *after(count - 1), color=GREY, linewidth=1.5, linestyle=":")
             ax.scatter(*update.x, s=320, facecolors="none", edgecolors=INK, linewidths=1.5, zorder=4)
             title = f"update {count} of {len(updates)}, epoch {update.epoch}"
-        values = f"w = ({number(w[0], 2)}, {number(w[1], 2)}), b = {number(b - offset, 2)}"
-        ax.set_title(f"{title}\n{values}", fontsize=10)
+        written = [number(value, 3) for value in np.round([*w, b - offset], 12)]  # 0, not 5.6e−17
+        ax.set_title("{}\nw = ({}, {}), b = {}".format(title, *written), fontsize=10)
         ax.label_outer()
     figure = axes[0].figure
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
@@ -229,7 +233,7 @@ def _scatter(ax: Any, X: Any, points: np.ndarray, labels: np.ndarray, classes: n
     ax = _axes(ax, (5, 5))
     size = 110 if len(points) <= 8 else 36 if len(points) <= 500 else 10
     for label, color, marker in zip(classes, PALETTE, _MARKERS):
-        name = _plain(number(label) if classes.dtype.kind == "f" else label)
+        name = _plain(number(label, 10) if classes.dtype.kind in "if" else label)
         style = {"c": color, "marker": marker, "edgecolors": "white", "linewidths": 0.6, "zorder": 3}
         ax.scatter(*points[labels == label].T, s=size, label=name, **style)
     (left, bottom), (right, top) = _window(points)

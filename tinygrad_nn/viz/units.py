@@ -99,8 +99,6 @@ def read_layers(
     model = copy.deepcopy(model).astype(np.float64).eval()
     with enable_grad():
         source, output = _run_on_zeros(model, widths) if x is None else _run(model, example(x))
-        loss = None if error is None else error(output).sum()
-    gradients = {} if loss is None or loss._node is None else backpropagate(loss._node, np.float64(1))
 
     chain = []
     end = output._node
@@ -113,9 +111,14 @@ def read_layers(
             raise ValueError(f"x must be one example, and it holds {rows}; pass one row, such as X[0]")
         chain.append((start, ops, end.output.ravel()))
         end = start.parents[0]
-    if stretch[1] or not chain:
+    if not chain:
+        raise NotLayered(model, "it calls no nn.Linear")
+    if stretch[1]:
         raise NotLayered(model, f"{_describe(stretch[1])} comes before the first of them")
 
+    with enable_grad():
+        loss = None if error is None else error(output).sum()
+    gradients = {} if loss is None or loss._node is None else backpropagate(loss._node, np.float64(1))
     layers = []
     first = chain[-1][0].inputs[0].size + 1
     for start, ops, outputs in reversed(chain):

@@ -134,8 +134,9 @@ def test_the_pocket_holds_the_best_weights_ever_seen(classes):
     assert pocket.score(points, labels) == best > plain.score(points, labels)
 
 
-def test_the_pocket_gets_three_quarters_of_xor():
-    assert Perceptron(epochs=20, pocket=True).fit(X, [0, 1, 1, 0]).score(X, [0, 1, 1, 0]) == 0.75
+def test_the_pocket_keeps_the_start_if_nothing_beats_it():
+    unit = Perceptron(epochs=20, weights=[0.5, 0.5], bias=-0.3, pocket=True).fit(X, [0, 1, 1, 0])
+    assert unit.score(X, [0, 1, 1, 0]) == 0.75 and unit.weights_.tolist() == [0.5, 0.5]
 
 
 @pytest.mark.parametrize("shuffle", [False, True])

@@ -80,7 +80,7 @@ class Builder:
         return View.whole(self.node("constant", (), array.dtype, array.size, array.tobytes()), array.shape)
 
     def apply(self, op: str, *operands: View, dtype: Any = None) -> View:
-        """An elementwise op. The operands broadcast; the result has the last one's dtype unless one is given."""
+        """An elementwise op on operands that broadcast. Its dtype is by default the last operand's."""
         dtype = np.dtype(dtype or operands[-1].dtype)
         shape = np.broadcast_shapes(*[view.shape for view in operands])
         operands = tuple(view.broadcast(shape) for view in operands)

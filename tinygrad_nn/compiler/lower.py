@@ -266,16 +266,10 @@ def _strided(
     )
 
 
-for _function in (
-    np.transpose,
-    np.swapaxes,
-    np.moveaxis,
-    np.flip,
-    np.broadcast_to,
-    np.diagonal,
-    sliding_window_view,
-):
-    RULES[_function] = functools.partial(_strided, _function)
+_STRIDED = (np.transpose, np.swapaxes, np.moveaxis, np.flip, np.broadcast_to, np.diagonal)
+RULES.update(
+    {function: functools.partial(_strided, function) for function in (*_STRIDED, sliding_window_view)}
+)
 
 
 # Reductions and products
@@ -308,8 +302,7 @@ def _reduction(
 
 _REDUCTIONS = {np.sum: "add", np.prod: "multiply", np.any: "bitwise_or", np.all: "bitwise_and"}
 _REDUCTIONS |= {np.max: "maximum", np.amax: "maximum", np.min: "minimum", np.amin: "minimum"}
-for _function, _combine in _REDUCTIONS.items():
-    RULES[_function] = functools.partial(_reduction, _combine)
+RULES.update({function: functools.partial(_reduction, combine) for function, combine in _REDUCTIONS.items()})
 
 
 def _first_extreme(

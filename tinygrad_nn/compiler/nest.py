@@ -35,7 +35,7 @@ class Instruction(NamedTuple):
 
 @dataclass(frozen=True)
 class Nest:
-    """Up to its `reduce`, the code runs at each point of `shape`; after it, at each point of the outer axes."""
+    """Up to its `reduce` the code runs at each point of `shape`, and after it at each outer point."""
 
     shape: Shape
     outer: int

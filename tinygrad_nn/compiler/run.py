@@ -26,7 +26,7 @@ _staggers = itertools.cycle(range(0, 4096, 5 * ALIGNMENT))
 
 
 class _Memory(np.ndarray):
-    """Owns a buffer's bytes. Its type differs so that views of the buffer refer to the buffer, not to this."""
+    """Owns a buffer's bytes. Being of another type, it makes views refer to the buffer and not to it."""
 
 
 def allocate(shape: Shape, dtype: Any) -> np.ndarray:
@@ -47,6 +47,13 @@ class Buffer:
     def __init__(self, array: np.ndarray) -> None:
         self.array = array
         self._entries: list[tuple[weakref.ref[np.ndarray], int]] = []
+
+    @classmethod
+    def new(cls, shape: Shape, dtype: Any) -> Buffer:
+        return cls(allocate(shape, dtype))
+
+    def renew(self, shape: Shape, dtype: Any) -> None:
+        self.swap(allocate(shape, dtype))
 
     def enter(self, table: np.ndarray, index: int) -> None:
         self._entries = [entry for entry in self._entries if entry[0]() is not None]
@@ -76,12 +83,12 @@ class Executable:
 
 
 class Runner:
-    """An executable joined to its buffers: one for each input, then one for each output that overwrites none."""
+    """An executable with a buffer for each input, then one for each output that overwrites none."""
 
     def __init__(self, executable: Executable, buffers: Sequence[Buffer]) -> None:
         self.executable, layout = executable, executable.layout
         constants = [np.frombuffer(data, np.uint8) for data in layout.constants.values()]
-        self._buffers = [Buffer(allocate((layout.arena_bytes,), np.uint8)), *buffers, *map(Buffer, constants)]
+        self._buffers = [Buffer.new((layout.arena_bytes,), np.uint8), *buffers, *map(Buffer, constants)]
         self._table = np.zeros(Header.BUFFERS + len(self._buffers), np.uintp)
         for index, buffer in enumerate(self._buffers, Header.BUFFERS):
             buffer.enter(self._table, index)
@@ -96,7 +103,7 @@ class Runner:
         if executable.calls:
             method = weakref.WeakMethod(self._call_numpy)
             self._callback = _Callback(lambda number: method()(number))  # type: ignore[misc]
-            self._table[Header.CALL_NUMPY] = ctypes.cast(self._callback, ctypes.c_void_p).value
+            self._table[Header.CALL_NUMPY] = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         if executable.threaded:
             self._table[Header.SHARE] = threads.pool().share
         self.table_address: int = self._table.ctypes.data

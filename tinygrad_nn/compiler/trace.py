@@ -152,7 +152,7 @@ class Trace:
     def operand(self, item: Any) -> Any:
         """How a call's argument is written down."""
         if isinstance(item, Traced):
-            return item.symbol if item.trace is self else self.operand(item.value)
+            return item.symbol if item.owner is self else self.operand(item.value)
         if isinstance(item, slice):
             return slice(*[x if x is None else operator.index(x) for x in (item.start, item.stop, item.step)])
         if hasattr(item, "__array__") and not isinstance(item, type):
@@ -198,10 +198,10 @@ def _is_mask(part: Any) -> bool:
 class Traced(ArrayLike):
     """An array inside a trace."""
 
-    __slots__ = ("shared", "sources", "symbol", "trace", "value")
+    __slots__ = ("owner", "shared", "sources", "symbol", "value")
 
     def __init__(self, trace: Trace, symbol: Symbol, value: Any, sources: frozenset[Symbol]) -> None:
-        self.trace, self.symbol, self.value, self.sources = trace, symbol, value, sources
+        self.owner, self.symbol, self.value, self.sources = trace, symbol, value, sources
         #: Whether another array shows the same memory, so that a write in place would have to reach it too.
         self.shared = False
 
@@ -215,8 +215,8 @@ class Traced(ArrayLike):
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, out: Any = None, **kwargs: Any) -> Any:
         function = ufunc if how == "__call__" else getattr(ufunc, how)
-        if how == "at" and self.trace.active:
-            self.trace.refuse(f"np.{ufunc.__name__}.at writes in place; use tinygrad_nn.arrays.index_add")
+        if how == "at" and self.owner.active:
+            self.owner.refuse(f"np.{ufunc.__name__}.at writes in place; use tinygrad_nn.arrays.index_add")
         result = self.__array_function__(function, (), inputs, kwargs)
         if out is None or result is NotImplemented:
             return result
@@ -232,7 +232,7 @@ class Traced(ArrayLike):
         operands = leaves((args, kwargs))
         if any(isinstance(item, ArrayLike) and not isinstance(item, Traced) for item in operands):
             return NotImplemented
-        trace = next((x.trace for x in operands if isinstance(x, Traced) and x.trace.active), None)
+        trace = next((x.owner for x in operands if isinstance(x, Traced) and x.owner.active), None)
         if trace is None or function in _STATIC:
             return function(*map_nested(concrete, args), **map_nested(concrete, kwargs))
         if function in _WRITING or kwargs.get("out") is not None:
@@ -244,11 +244,11 @@ class Traced(ArrayLike):
         return trace.record(function, args, kwargs) if result is NotImplemented else result
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        if not self.trace.active:
+        if not self.owner.active:
             self.value[index] = concrete(values)
             return
         if self.shared:
-            self.trace.refuse("this writes into an ndarray that others can see; use a Tensor or a .copy()")
+            self.owner.refuse("this writes into an ndarray that others can see; use a Tensor or a .copy()")
         result = index_set(self, index, values)
         if not isinstance(result, Traced):  # the values were a Tensor
             result._refuse_if_recorded("writing into an ndarray")
@@ -256,11 +256,11 @@ class Traced(ArrayLike):
         self.symbol, self.value, self.sources = result.symbol, result.value, result.sources
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
-        return np.astype(self, np.dtype(dtype)) if copy or dtype != self.dtype else self
+        return super().astype(np.dtype(dtype)) if copy or dtype != self.dtype else self
 
     def copy(self, order: str = "C") -> Any:
         value = self.value.copy() if isinstance(self.value, np.ndarray) else self.value
-        return type(self)(self.trace, self.symbol, value, self.sources)
+        return type(self)(self.owner, self.symbol, value, self.sources)
 
     def item(self) -> Any:
         return self.__array_function__(as_number, (), (self,), {})
@@ -270,11 +270,11 @@ class Traced(ArrayLike):
 
     def _steering(self, use: str) -> Any:
         """The value, for Python code that is about to act on it."""
-        if self.trace.active:
+        if self.owner.active:
             if not all(symbol.number for symbol in self.sources):
-                self.trace.refuse(use)
+                self.owner.refuse(use)
             for symbol in self.sources:
-                self.trace.pinned.setdefault(symbol, user_line())
+                self.owner.pinned.setdefault(symbol, user_line())
         return self.value
 
     def __bool__(self) -> bool:

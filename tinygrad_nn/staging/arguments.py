@@ -69,7 +69,7 @@ def replaced(x: Any, state: Container[int], stand_in: Callable[[Any], Any]) -> A
         return stand_in(x) if type(x) is Tensor and x._node is None and id(x) not in state else x
     data: list[Any] = []
     signature(x, data, state)
-    return stand_in(x if isinstance(x, np.generic) else data[0]) if data else x
+    return stand_in(x if isinstance(x, float | np.generic) else as_array(x)) if data else x
 
 
 def objects(key: Any) -> list[Any]:

@@ -193,7 +193,8 @@ class Jit:
         paths += [place.path for place, _ in changed]
         self._changes = self._changes + 1 if paths else 0
         if self._changes > _MOST_CHANGES:
-            problem = f"it changes {paths[0].removesuffix('.__dict__')} on every call; return the value, or keep it in a Tensor"
+            path = paths[0].removesuffix(".__dict__")
+            problem = f"it changes {path} on every call; return the value, or keep it in a Tensor"
             trace.refuse(problem, reach.line_of(paths[0]))
         return bool(paths)
 

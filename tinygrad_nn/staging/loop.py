@@ -16,7 +16,7 @@ from tinygrad_nn.staging.variant import Variant
 
 
 class Loop:
-    """Compiles `step(*batch)`, which returns a float64 scalar, for batches of rows from C-contiguous `data`."""
+    """Runs `step(*batch)`, which returns a float64 scalar, on rows of C-contiguous `data`."""
 
     def __init__(self, step: Callable[..., Any], data: Sequence[np.ndarray], batch_size: int) -> None:
         self._step, self._data, self._batch_size = Jit(step), data, batch_size

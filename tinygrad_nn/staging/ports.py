@@ -14,7 +14,7 @@ import numpy as np
 
 from tinygrad_nn.arrays import Shape
 from tinygrad_nn.autograd.tensor import Tensor, wrap
-from tinygrad_nn.compiler.run import Buffer, allocate
+from tinygrad_nn.compiler.run import Buffer
 from tinygrad_nn.compiler.trace import Traced, concrete
 from tinygrad_nn.staging.reach import Place
 
@@ -63,7 +63,7 @@ class Port:
 
     def __init__(self, place: Place, form: Form) -> None:
         self.place, self.form = place, form
-        self.buffer = Buffer(allocate(form.shape, form.dtype))
+        self.buffer = Buffer.new(form.shape, form.dtype)
         self.seen: Any = None
 
     def fits(self) -> bool:
@@ -119,12 +119,12 @@ class ArrayPort(Port):
         if not writes:
             if tensor._array is not buffer.array and tensor._array is not self.seen:
                 self.seen, self.owned = tensor._array, False
-                buffer.swap(np.require(self.seen, requirements="CA"))
+                buffer.swap(np.require(self.seen, requirements=["C", "A"]))
         elif not (self.owned and tensor._array is buffer.array and getrefcount(buffer.array) == _OURS):
             if not (
                 self.owned and tensor._array is not buffer.array and getrefcount(buffer.array) == _OURS - 1
             ):
-                buffer.swap(allocate(self.form.shape, self.form.dtype))
+                buffer.renew(self.form.shape, self.form.dtype)
             buffer.array[...] = tensor._array
             tensor._array, self.seen, self.owned = buffer.array, None, True
 
@@ -149,7 +149,7 @@ class GradientPort(Port):
             getrefcount(self.gradient) == _OURS - 1 + installed and getrefcount(self.buffer.array) == _OURS
         )
         if not (alone and self.gradient._array is self.buffer.array):
-            self.buffer.swap(allocate(self.form.shape, self.form.dtype))
+            self.buffer.renew(self.form.shape, self.form.dtype)
             self.gradient, installed = wrap(self.buffer.array), False
         if not installed:
             self.buffer.array[...] = self.tensor._grad.array if reads else 0

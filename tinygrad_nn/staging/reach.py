@@ -281,7 +281,7 @@ class Reach:
         return [(place, old) for place, old in self.places.values() if not same(place.get(), old)]
 
     def other_changes(self) -> list[str]:
-        """The paths of containers that grew or shrank, arrays that were written and Tensors frozen or thawed."""
+        """The containers that grew or shrank, arrays that were written, and Tensors frozen or thawed."""
         return [
             *(path for path, container, copy in self.containers if len(container) != len(copy)),
             *(path for path, array, contents in self.arrays if _contents(array) != contents),

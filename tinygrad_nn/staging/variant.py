@@ -1,4 +1,4 @@
-"""One variant of a compiled function: a trace, the conditions under which it is valid, and its machine code."""
+"""One variant of a compiled function: a trace, the conditions for its use, and its machine code."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from tinygrad_nn.autograd.random import COUNTER
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.compiler.ir import Program
 from tinygrad_nn.compiler.lower import lower
-from tinygrad_nn.compiler.run import Buffer, Executable, Runner, allocate
+from tinygrad_nn.compiler.run import Buffer, Executable, Runner
 from tinygrad_nn.compiler.trace import Constant, Symbol, Traced
 from tinygrad_nn.staging.ports import ArrayPort, Form, GradientPort, Port, port_type
 from tinygrad_nn.staging.reach import Place, all_of, holding, same
@@ -29,7 +29,7 @@ _MOST_EXECUTABLES = 256
 
 class _Result:
     def __init__(self, form: Form) -> None:
-        self.form, self.buffer = form, Buffer(allocate(form.shape, form.dtype))
+        self.form, self.buffer = form, Buffer.new(form.shape, form.dtype)
 
 
 class Variant:
@@ -49,7 +49,7 @@ class Variant:
         self.trusted = False
         self.links = set(recording.links)
         self._pins = [(k, values[k]) for k, symbol in enumerate(data) if symbol in self.trace.pinned]
-        self._inputs = {symbol: Buffer(allocate(symbol.shape, symbol.dtype)) for symbol in data}
+        self._inputs = {symbol: Buffer.new(symbol.shape, symbol.dtype) for symbol in data}
         self.arguments = [buffer.array for buffer in self._inputs.values()]
         self._outputs: list[Symbol | Constant] = []
         self._overwrites: dict[int, int] = {}

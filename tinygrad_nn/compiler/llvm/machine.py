@@ -11,10 +11,8 @@ from typing import Any
 
 _lock = threading.RLock()  # LLVM's objects are not safe to share between threads
 _serial = itertools.count()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
-    )  # type: ignore[attr-defined]
+if hasattr(os, "register_at_fork"):  # a child must not inherit LLVM in the middle of a compile
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ def _engine() -> Any:
 
 
 def object_code(text: str, target: Target) -> bytes:
-    """Compile a module. It is vectorised already, so all it needs is tiny kernels joined and loads forwarded."""
+    """Compile a module. It is vectorised already; all that is left is to join tiny kernels."""
     with _lock:
         llvm, machine = _llvm(), _machine(target)
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:

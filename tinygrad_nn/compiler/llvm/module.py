@@ -146,15 +146,11 @@ class Module:
             f.do(f"call void @{routine.name}({_pointers(arguments)})")
             return
         packed = f.stack(8 * (len(arguments) + 1))
-        for k, argument in enumerate([*[f"ptr {a}" for a in arguments], f"i64 {self._panel_size(f)}"]):
-            f.do(f"store {argument}, ptr {f.name(f'getelementptr ptr, ptr {packed}, i64 {k}')}")
+        for k, argument in enumerate([*arguments, _entry(f, "%table", Header.PANEL_BYTES)]):
+            f.do(f"store ptr {argument}, ptr {f.name(f'getelementptr ptr, ptr {packed}, i64 {k}')}")
         share, threads = _entry(f, "%table", Header.SHARE), _entry(f, "%table", Header.THREADS, "i64")
-        f.do(
-            f"call void {share}(ptr @{routine.name}.task, ptr {packed}, i64 {routine.tiles}, i64 {routine.tasks}, i64 {threads})"
-        )
-
-    def _panel_size(self, f: Function) -> str:
-        return _entry(f, "%table", Header.PANEL_BYTES, "i64")
+        counts = f"i64 {routine.tiles}, i64 {routine.tasks}, i64 {threads}"
+        f.do(f"call void {share}(ptr @{routine.name}.task, ptr {packed}, {counts})")
 
     def _call_numpy(self, f: Function, number: int, kernel: Kernel, buffers: set[int]) -> None:
         node, needed = kernel.nodes[0], "true"

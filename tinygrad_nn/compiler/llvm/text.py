@@ -56,7 +56,7 @@ def constant(number: Any, dtype: np.dtype, lanes: int = 1) -> Value:
 
 
 class Function:
-    """The body of one function. Declarations that it needs go into the set that a module's functions share."""
+    """The body of one function. The declarations that it needs go into its module's set."""
 
     def __init__(self, declarations: set[str]) -> None:
         self.declarations = declarations
@@ -150,7 +150,7 @@ class Function:
 
     @contextmanager
     def loop(self, start: int | str, stop: int | str, step: int, carried: list[Value]) -> Iterator[str]:
-        """A loop that runs at least once. The body may replace the `carried` values, which go round with it."""
+        """A loop that runs at least once. The `carried` values go round with it; the body replaces them."""
         self.loops += 1
         before, head = self._block, f"loop{len(self.lines)}"
         self.do(f"br label %{head}")

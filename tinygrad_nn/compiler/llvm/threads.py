@@ -170,7 +170,7 @@ def _blas() -> Any:
 
 
 def allowed() -> int:
-    """As many threads as NumPy's BLAS may use now, so that `OMP_NUM_THREADS` and threadpoolctl hold for us."""
+    """As many threads as NumPy's BLAS may use now, so that the user's limits hold for us too."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limits = [library.num_threads for library in _blas()] or [int(os.environ.get("OMP_NUM_THREADS", cores))]
     return max(1, min(MOST_THREADS, cores, *limits))
@@ -191,11 +191,10 @@ class Pool:
         self.share: int = library["share"]
         self._help = ctypes.CFUNCTYPE(None, ctypes.c_int64)(library["help"])
         self._busy = ctypes.c_int64.from_address(library["busy"])
-        give_way = (
-            ctypes.windll.kernel32.SwitchToThread
-            if sys.platform == "win32"
-            else ctypes.CDLL(None).sched_yield
-        )
+        if sys.platform == "win32":
+            give_way = ctypes.windll.kernel32.SwitchToThread
+        else:
+            give_way = ctypes.CDLL(None).sched_yield
         ctypes.c_void_p.from_address(library["yield"]).value = ctypes.cast(give_way, ctypes.c_void_p).value
         library.detach()  # never unloaded, since helpers may still be inside it when Python exits
         self._running: dict[int, object] = {}

@@ -159,7 +159,7 @@ def _step_cycles(rows: int, columns: int, other_cycles: float) -> float:
 
 
 def _factors(nest: Nest, at: int, axis: int) -> tuple[int | None, int | None]:
-    """The one operand of a product that moves along `axis`, and the longest axis where only the other does."""
+    """The one factor that moves along `axis`, and the longest axis along which only the other does."""
     moving = [k for k in nest.code[at].args if _varies(nest.code, k, axis)]
     if len(moving) != 1:
         return None, None

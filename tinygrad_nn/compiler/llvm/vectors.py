@@ -103,9 +103,8 @@ class Vectors(Maths):
                 f"llvm.masked.store.{suffix(value)}.p0", "void", value, f"ptr {pointer}", "i32 1", mask
             )
         else:
-            self.f.do(
-                f"store {self.f.shuffle(value, None, range(count))}, ptr {pointer}, align {value.dtype.itemsize}"
-            )
+            exact = self.f.shuffle(value, None, range(count))
+            self.f.do(f"store {exact}, ptr {pointer}, align {value.dtype.itemsize}")
 
     def _unzip(self, a: Value, b: Value | None) -> tuple[Value, Value]:
         """The even lanes and the odd lanes of `a` followed by `b`."""

@@ -73,7 +73,7 @@ def nest_of(kernel: Kernel, layout: Layout) -> tuple[Nest, list[Address]]:
         if view.node in values:
             return values[view.node]
         if view.scalar is not None:
-            return add(Instruction("constant", view.dtype, attr=view.node.attr))
+            return add(Instruction("constant", view.dtype, (), None, (0,) * len(shape), view.node.attr))
         return access("load", view)
 
     # What runs inside a reduction's loops comes first.

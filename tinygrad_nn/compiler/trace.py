@@ -255,6 +255,11 @@ class Traced(ArrayLike):
             result = result.array
         self.symbol, self.value, self.sources = result.symbol, result.value, result.sources
 
+    def __pow__(self, other: Any) -> Any:
+        # An ndarray's operator takes this short cut too, which for booleans has another dtype.
+        squares = type(other) is int and other == 2 and isinstance(self.value, np.ndarray)
+        return np.square(self) if squares else np.power(self, other)
+
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         return super().astype(np.dtype(dtype)) if copy or dtype != self.dtype else self
 

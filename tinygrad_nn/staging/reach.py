@@ -30,6 +30,7 @@ _PLAIN = (int, float, complex, str, bytes, bool, type(None), range, np.generic, 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 #: Code that names one of these may read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"}
+_HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can change
 MISSING: Any = object()
 
 
@@ -118,9 +119,12 @@ def _holds_weights(thing: Any) -> bool:
 
 def _file_of(thing: Any) -> str | None:
     """The file that defines a class or a module, or None if it is built in."""
+    if isinstance(thing, type) and not thing.__flags__ & _HEAP_TYPE:
+        return None
     module = thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__)
-    name = getattr(module, "__name__", "__main__")
-    return getattr(module, "__file__", None) or (None if name in sys.builtin_module_names else name)
+    if module is thing and thing.__name__ in sys.builtin_module_names:
+        return None
+    return getattr(module, "__file__", None) or "<no file>"
 
 
 class Reach:

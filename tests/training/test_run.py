@@ -150,3 +150,28 @@ def test_a_mask_of_infinities_is_not_divergence():
     model = network()
     model.register_buffer("mask", [0, -np.inf])
     assert isinstance(train(model), tg.History)
+
+
+def test_weights_that_were_nan_from_the_start_are_named():
+    model = network()
+    model[2].bias = [0, np.nan]
+    with pytest.raises(ValueError, match=r'"2\.bias" held NaN before training'):
+        train(model)
+
+
+@pytest.mark.slow
+def test_a_notebook_shows_the_bar_of_a_long_run_the_history_and_its_plot():
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    cells = [
+        """import time, tinygrad_nn as tg
+model = tg.nn.Linear(1, 1)
+history = tg.fit(model, [[1.0]], [2.0], loss=tg.nn.MSELoss(), optimizer=tg.optim.SGD(model.parameters()),
+                 epochs=3, batch_size=1, callbacks=[lambda run: time.sleep(0.6)])""",
+        "history",
+        "history.plot();",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    bar, table, plot = (str(cell.outputs) for cell in nbclient.execute(notebook).cells)
+    assert "epoch " in bar and "Warning" not in bar
+    assert "<th>stop reason</th>" in table
+    assert "image/png" in plot

@@ -98,6 +98,7 @@ def fit(
                     "n_init": n_init,
                     "having validation": held_out is not None,
                     "the number of Checkpoints": sum(isinstance(each, Checkpoint) for each in callbacks),
+                    "the optimiser": type(optimizer).__name__,
                     "the model": [(key, a.shape, a.dtype.name) for key, a in model.state_dict().items()],
                 }
             )

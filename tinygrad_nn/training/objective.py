@@ -19,21 +19,15 @@ Objective = Callable[..., Tensor]
 
 def objective(model: Module, loss: Any, weighted: bool) -> Objective:
     """A function from a batch (x, then t and the rows' weights if there are any) to one number."""
+    total: Objective = np.sum if getattr(loss, "reduction", None) == "sum" else np.mean
 
     def plain(x: Tensor, *target: Tensor) -> Tensor:
         value = _tensor(loss(model(x), *target))
-        return value.mean() if value.shape else value
-
-    if not weighted:
-        return plain
-    total = np.sum if getattr(loss, "reduction", None) == "sum" else np.mean
-    if hasattr(loss, "reduction"):
-        loss = copy.copy(loss)
-        loss.reduction = "none"
+        return total(value) if value.shape else value
 
     def with_weights(x: Tensor, *rest: Tensor) -> Tensor:
         *target, weight = rest
-        values = _tensor(loss(model(x), *target))
+        values = _tensor(_unreduced(loss)(model(x), *target))
         if values.shape[:1] != weight.shape:
             raise ValueError(
                 f"sample_weight needs a loss for each of the batch's {len(weight)} rows, got shape "
@@ -41,7 +35,14 @@ def objective(model: Module, loss: Any, weighted: bool) -> Objective:
             )
         return total(values * weight.reshape(-1, *[1] * (values.ndim - 1)))
 
-    return with_weights
+    return with_weights if weighted else plain
+
+
+def _unreduced(loss: Any) -> Any:
+    if isinstance(loss, Module) and hasattr(loss, "reduction"):
+        loss = copy.copy(loss)
+        loss.reduction = "none"
+    return loss
 
 
 def _tensor(value: Any) -> Tensor:

@@ -19,6 +19,7 @@ from tinygrad_nn.training.data import row_orders
 from tinygrad_nn.training.history import History
 from tinygrad_nn.training.job import Job, has_state
 from tinygrad_nn.training.objective import objective, training_step
+from tinygrad_nn.training.parallel import ParallelSteps
 from tinygrad_nn.training.sparse import steps_over
 
 #: Seconds of steps between two looks at Ctrl-C and the progress bar.
@@ -110,6 +111,8 @@ class Run:
         for tensor in self.tensors:
             tensor.grad = None
         self._per_epoch = max(job.team.gather(-(-len(job.training) // job.batch_size)))
+        if job.team.size > 1:
+            return ParallelSteps(job, batch_loss, self._per_epoch)
         step = training_step(batch_loss, self.optimizer, self.tensors)
         options = {"summed": job.summed, "compile": job.compile, "total": job.epochs * self._per_epoch}
         return steps_over(step, job.training, min(job.batch_size, len(job.training)), **options)
@@ -220,6 +223,9 @@ class Run:
     def _diverge(self, what: str, epoch: int) -> NoReturn:
         kept = self._backup_epoch
         self._restore(self._backup)
+        for name, parameter in self.model.named_parameters():
+            if np.isnan(parameter.array).any():
+                raise ValueError(f'{what}, since "{name}" held NaN before training began')
         self.history.stop_reason = "diverged"
         raise FloatingPointError(
             f"{what} in epoch {epoch} of {self.job.epochs}. Lower the learning rate or scale the inputs and "

@@ -72,7 +72,7 @@ class _Writer:
         layer = self.steps[position].layer
         role = "output layer" if position == len(self.steps) - 1 else "hidden layer"
         role += f" {position + 1}" * (len(self.steps) > 2 and role == "hidden layer")
-        name = f" ({printable(layer.name)})" if layer.name and not layer.name.isdigit() else ""
+        name = f" ({printable(layer.name)})" if layer.name else ""
         return f"{stage}: {role}{name}"
 
     def opening(self) -> Section:

@@ -12,14 +12,15 @@ import numpy as np
 from tinygrad_nn import nn
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.viz.drawing import Drawing, colored, literal, new_graph
-from tinygrad_nn.viz.style import BLUE, GREY, INK, RED, counted, number
+from tinygrad_nn.viz.style import BLUE, GREY, RED, counted, number
 from tinygrad_nn.viz.units import Layer, example, read_layers
 
 #: A deeper network keeps this many layers, half at each end.
 MOST_LAYERS = 8
-#: Weights and biases are written out where two layers have at most this many weights between them.
-MOST_WRITTEN = 24
+#: Weights and biases are written out between layers of at most this many units.
+MOST_WRITTEN = 5
 
+_FILLS = {"input": "#E8E8E8", "hidden": "#D3E8F6", "output": "#CDEBDF"}
 _DELTA = "#8E3B76"  # PURPLE, darkened for small text
 
 
@@ -30,9 +31,16 @@ class _Column:
     across: float
     #: The height of each unit that is shown, by its position in the layer.
     heights: dict[int, float]
+    title_height: float
+    radius: float
     #: The number of its first unit, and how many it has.
     first: int
     size: int
+    is_small: bool
+
+    @property
+    def left_out(self) -> int:
+        return self.size - sum(unit >= 0 for unit in self.heights)
 
 
 def draw_network(
@@ -60,68 +68,68 @@ def draw_network(
         raise ValueError(f"max_units must be from 3 to 64, got {max_units}")
     error = loss or nn.SquaredError()
     layers, total = read_layers(model, x, None if t is None else lambda o: error(o, _target(t, o)))
-    depth = len(layers)
-    skipped = max(0, depth - MOST_LAYERS)
+    skipped = max(0, len(layers) - MOST_LAYERS)
     if skipped:
         layers = layers[: MOST_LAYERS // 2] + layers[-MOST_LAYERS // 2 :]
+    columns = _lay_out(layers, max_units, radius=17 if x is None else 36 if t is None else 44)
+    notes = _notes(columns, total)
+    graph = new_graph("neato", notes, inputscale="72", splines="line", outputorder="edgesfirst")
 
+    _add_units(
+        graph, columns[0], "input", "", lambda unit: _values(layers[0].inputs, "x", unit, x is not None)
+    )
+    for position, layer in enumerate(layers):
+        before, column = columns[position : position + 2]
+        _add_layer(graph, column, layer, "output" if layer is layers[-1] else "hidden", x is not None)
+        if layer.bias is not None and all(near.is_small for near in columns[position : position + 3]):
+            for unit, height in column.heights.items():
+                bias = colored(f"b = {number(layer.bias[unit], 3)}", GREY, 11)
+                _text(graph, column.across, height - column.radius - 9, bias)
+        if skipped and position == MOST_LAYERS // 2:
+            middle = (before.across + column.across) / 2
+            _text(graph, middle, 0, f"⋯<br/>{counted(skipped, 'layer')}<br/>left out")
+        else:
+            _add_weights(graph, layer.weight, before, column, _largest(layers))
+    if t is not None and (targets := example(t).ravel()).size == column.size:
+        for unit, height in column.heights.items():
+            for line in _values(targets, "t", unit, unit >= 0):
+                _text(graph, column.across + column.radius + 38, height, line)
+    return Drawing(graph.source)
+
+
+def _lay_out(layers: list[Layer], max_units: int, radius: float) -> list[_Column]:
     sizes = [len(layers[0].inputs), *(len(layer.outputs) for layer in layers)]
-    shown = [_shown_units(size, max_units) for size in sizes]
-    written = [
-        before * after <= MOST_WRITTEN and max(before, after) <= max_units
-        for before, after in pairwise(sizes)
-    ]
-    radius = 17 if x is None else 36 if t is None else 44
+    small = min(MOST_WRITTEN, max_units)
     # Written weights sit in one column beside the larger layer, where every line needs a row to itself.
-    rows = max([min(pair) + 1 for pair, write in zip(pairwise(sizes), written) if write], default=0)
+    rows = max([min(pair) + 1 for pair in pairwise(sizes) if max(pair) <= small], default=0)
     spacing = max(2 * radius + (26 if rows else 10), (19 if rows > 3 else 30) * rows)
+    shown = [_shown_units(size, max_units) for size in sizes]
     top = (max(map(len, shown)) - 1) * spacing / 2
-    gap = max(2 * radius + 180, (radius + 36) * rows, min(1.3 * top, 400))
+    gap = max(2 * radius + 180, (radius + 40) * rows, min(1.3 * top, 400))
+    return [
+        _Column(
+            across=position * gap,
+            heights={unit: ((len(units) - 1) / 2 - row) * spacing for row, unit in enumerate(units)},
+            title_height=top + radius + 30,
+            radius=radius,
+            first=layers[position - 1].first if position else 1,
+            size=size,
+            is_small=size <= small,
+        )
+        for position, (units, size) in enumerate(zip(shown, sizes))
+    ]
 
-    columns = []
-    for position, (units, size) in enumerate(zip(shown, sizes)):
-        heights = {unit: ((len(units) - 1) / 2 - row) * spacing for row, unit in enumerate(units)}
-        columns.append(_Column(position * gap, heights, layers[position - 1].first if position else 1, size))
 
+def _notes(columns: list[_Column], error: float | None) -> list[str]:
     notes = [
         f"{colored('solid: positive weight', BLUE)}, {colored('dashed: negative', RED)}; thicker is larger"
     ]
-    if total is not None:
-        forward, back = colored("outputs o go forward →", INK), colored("← δ = −∂E/∂S goes back", _DELTA)
-        notes.insert(0, f"{forward}       E = {number(total)}       {back}")
-    if left_out := sum(size - len(units) + 1 for size, units in zip(sizes, shown) if size > max_units):
+    if error is not None:
+        back = colored("← δ = −∂E/∂S goes back", _DELTA)
+        notes.insert(0, f"outputs o go forward →       E = {number(error)}       {back}")
+    if left_out := sum(column.left_out for column in columns):
         notes.append(f"{counted(left_out, 'unit')} and their weights are left out")
-    graph = new_graph("neato", notes, inputscale="72", splines="line", outputorder="edgesfirst")
-
-    _add_units(graph, columns[0], radius, "#E8E8E8", _input_lines(layers[0], x is not None))
-    _text(graph, 0, top + radius + 30, f"<b>input</b><br/>{colored(counted(sizes[0], 'unit'), GREY)}")
-    for position, (layer, before, column) in enumerate(zip(layers, columns, columns[1:])):
-        is_last = layer is layers[-1]
-        role = "output" if is_last else "hidden"
-        title = f"<b>{literal(layer.name if layer.name and not layer.name.isdigit() else role)}</b>"
-        detail = f"{counted(column.size, 'unit')}, {_activation_name(layer)}"
-        _text(graph, column.across, top + radius + 30, f"{title}<br/>{colored(detail, GREY)}")
-        lines = _unit_lines(layer, x is not None, t is not None)
-        _add_units(graph, column, radius, "#CDEBDF" if is_last else "#D3E8F6", lines)
-        for unit, height in column.heights.items():
-            if layer.bias is not None and all(written[position : position + 2]):
-                _text(
-                    graph,
-                    column.across,
-                    height - radius - 9,
-                    colored(f"b = {number(layer.bias[unit], 3)}", GREY, 11),
-                )
-        if skipped and position == MOST_LAYERS // 2:
-            _text(graph, column.across - gap / 2, 0, f"⋯<br/>{counted(skipped, 'layer')}<br/>left out")
-        else:
-            _add_weights(graph, layer.weight, before, column, written[position], _largest(layers))
-    if t is not None and np.size(example(t)) == sizes[-1]:
-        for unit, height in columns[-1].heights.items():
-            if unit >= 0:
-                _text(
-                    graph, columns[-1].across + radius + 38, height, f"t = {number(example(t).flat[unit], 3)}"
-                )
-    return Drawing(graph.source)
+    return notes
 
 
 def _target(t: Any, output: Tensor) -> np.ndarray:
@@ -136,25 +144,22 @@ def _shown_units(size: int, max_units: int) -> list[int]:
     return list(range(size)) if size <= max_units else [*range(half), -1, *range(size - half, size)]
 
 
-def _activation_name(layer: Layer) -> str:
+def _values(values: np.ndarray, symbol: str, unit: int, known: bool) -> list[str]:
+    return [f"{symbol} = {number(values[unit], 3)}"] if known else []
+
+
+def _add_layer(graph: Any, column: _Column, layer: Layer, role: str, forward: bool) -> None:
+    def lines(unit: int) -> list[str]:
+        delta = [colored(f"δ = {number(layer.delta[unit], 3)}", _DELTA, 11)] if layer.gradients else []
+        return _values(layer.outputs, "o", unit, forward) + delta
+
     activation = layer.activation
-    return (
-        literal(activation.name)
+    detail = (
+        f", {literal(activation.name)}"
         + f", a = {number(activation.steepness)}" * (activation.steepness != 1)
         + f", T = {number(activation.threshold)}" * (activation.threshold != 0)
     )
-
-
-def _input_lines(layer: Layer, forward: bool) -> Callable[[int], list[str]]:
-    return lambda unit: [f"x = {number(layer.inputs[unit], 3)}"] * forward
-
-
-def _unit_lines(layer: Layer, forward: bool, back: bool) -> Callable[[int], list[str]]:
-    def lines(unit: int) -> list[str]:
-        output = [f"o = {number(layer.outputs[unit], 3)}"] * forward
-        return [*output, colored(f"δ = {number(layer.delta[unit], 3)}", _DELTA, 11)] if back else output
-
-    return lines
+    _add_units(graph, column, role, detail, lines, layer.name)
 
 
 def _largest(layers: list[Layer]) -> float:
@@ -162,29 +167,28 @@ def _largest(layers: list[Layer]) -> float:
 
 
 def _add_units(
-    graph: Any, column: _Column, radius: float, fill: str, lines: Callable[[int], list[str]]
+    graph: Any,
+    column: _Column,
+    role: str,
+    detail: str,
+    lines: Callable[[int], list[str]],
+    name: str | None = None,
 ) -> None:
+    title = f"<b>{literal(name or role)}</b><br/>{colored(counted(column.size, 'unit') + detail, GREY)}"
+    _text(graph, column.across, column.title_height, title)
+    circle = {"shape": "circle", "fixedsize": "shape", "width": f"{column.radius / 36:.3f}"}
+    paint = {"style": "filled", "fillcolor": _FILLS[role], "color": GREY}
     for unit, height in column.heights.items():
         if unit < 0:
-            _text(graph, column.across, height - 6, f"⋮<br/>{column.size - len(column.heights) + 1:,} more")
-            continue
-        label = "<br/>".join([f"<b>{column.first + unit}</b>", *lines(unit)])
-        circle = {"shape": "circle", "fixedsize": "shape", "width": f"{radius / 36:.3f}", "margin": "0"}
-        place = f"{column.across:.1f},{height:.1f}!"
-        graph.node(
-            f"u{column.first + unit}",
-            f"<{label}>",
-            pos=place,
-            style="filled",
-            fillcolor=fill,
-            color=GREY,
-            **circle,
-        )
+            _text(graph, column.across, height, f"⋮<br/>{column.left_out:,} more")
+        else:
+            label = "<br/>".join([f"<b>{column.first + unit}</b>", *lines(unit)])
+            place = f"{column.across:.1f},{height:.1f}!"
+            graph.node(f"u{column.first + unit}", f"<{label}>", pos=place, **circle, **paint)
 
 
-def _add_weights(
-    graph: Any, weight: np.ndarray, before: _Column, after: _Column, written: bool, largest: float
-) -> None:
+def _add_weights(graph: Any, weight: np.ndarray, before: _Column, after: _Column, largest: float) -> None:
+    written = before.is_small and after.is_small
     # With n units on the smaller side, the lines are evenly spaced at 1/(n + 1) of the way from the larger.
     share = 1 / (after.size + 1) if before.size > after.size else before.size / (before.size + 1)
     for source, start in before.heights.items():
@@ -204,7 +208,7 @@ def _add_weights(
             )
             if written:
                 across = before.across + share * (after.across - before.across)
-                cell = f'<td bgcolor="white">{colored(number(w, 3), color)}</td>'
+                cell = f'<td bgcolor="white">{colored(f"&nbsp;{number(w, 3)}&nbsp;", color)}</td>'
                 label = f'<table border="0" cellspacing="0" cellpadding="1"><tr>{cell}</tr></table>'
                 _text(graph, across, start + share * (end - start), label)
 

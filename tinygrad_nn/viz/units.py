@@ -49,7 +49,7 @@ class Layer:
 
     #: The number of its first unit. Units are numbered from 1, inputs first.
     first: int
-    #: The name under which the model holds its `Linear`.
+    #: The name under which the model holds its `Linear`, unless that is just a position.
     name: str | None
     activation: Activation
     sum_node: Node
@@ -122,9 +122,7 @@ def read_layers(
     layers = []
     first = chain[-1][0].inputs[0].size + 1
     for start, ops, outputs in reversed(chain):
-        layers.append(
-            Layer(first, start.scope and start.scope[1], _activation(ops), start, outputs, gradients)
-        )
+        layers.append(Layer(first, _given_name(start), _activation(ops), start, outputs, gradients))
         first += len(outputs)
     return layers, None if loss is None else loss.item()
 
@@ -172,6 +170,11 @@ def _stretch(model: nn.Module, end: Node | None, source: Node | None) -> tuple[A
         reason = "a connection skips a layer, or two branches meet" if starts else "its graph is cut"
         raise NotLayered(model, reason)
     return starts.pop(), sorted((n for n in ops if n.op.name not in _MOVES), key=lambda node: -node.rank)
+
+
+def _given_name(node: Node) -> str | None:
+    name = node.scope[1] if node.scope else None
+    return name if name and not name.isdigit() else None
 
 
 def _describe(ops: list[Node]) -> str:

@@ -50,6 +50,10 @@ class ArrayLike(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
 
+    def _surely_finite(self) -> bool:
+        """True only if the values may be looked at now, and none of them is NaN or ∞."""
+        return False
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -57,6 +61,18 @@ class ArrayLike(NDArrayOperatorsMixin):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def real(self) -> Self:
+        return self
 
     @property
     def T(self) -> Self:
@@ -77,8 +93,11 @@ class ArrayLike(NDArrayOperatorsMixin):
     def __getitem__(self, index: Any) -> Self:
         return take(self, index)
 
-    def reshape(self: Array, *shape: Any) -> Array:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def __contains__(self: Array, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def reshape(self: Array, *shape: Any, **options: Any) -> Array:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self: Array, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
@@ -86,8 +105,14 @@ class ArrayLike(NDArrayOperatorsMixin):
     def astype(self: Array, dtype: Any, copy: bool = True) -> Array:
         return np.astype(self, dtype, copy=copy)
 
-    def flatten(self) -> Self:
-        return self.reshape(-1).copy()
+    def flatten(self, order: str = "C") -> Self:
+        return (self.reshape(-1) if order == "C" else self.ravel(order)).copy()
+
+    def fill(self: Array, value: Any) -> None:
+        self[...] = value
+
+    def sort(self: Array, axis: int = -1, **options: Any) -> None:
+        self[...] = np.sort(self, axis, **options)
 
     def clip(self: Array, min: Any = None, max: Any = None) -> Array:
         return np.clip(self, min, max)
@@ -97,6 +122,7 @@ class ArrayLike(NDArrayOperatorsMixin):
     argmax = method(np.argmax)
     argmin = method(np.argmin)
     argsort = method(np.argsort)
+    conj = conjugate = method(np.conjugate)
     copy = method(np.copy)
     cumprod = method(np.cumprod)
     cumsum = method(np.cumsum)
@@ -110,6 +136,7 @@ class ArrayLike(NDArrayOperatorsMixin):
     ravel = method(np.ravel)
     repeat = method(np.repeat)
     round = method(np.round)
+    searchsorted = method(np.searchsorted)
     squeeze = method(np.squeeze)
     std = method(np.std)
     sum = method(np.sum)
@@ -123,8 +150,8 @@ def as_array(data: Any, dtype: Any = None) -> np.ndarray:
     """Copy a user's numbers into a new ndarray, or say why they are not real numbers."""
     if type(data) is not np.ndarray and np.ma.is_masked(data):
         raise TypeError("a masked array would lose its mask; fill it first with .filled(value)")
-    array = np.array(data)
-    if array.dtype == object and not any(isinstance(item, str | None) for item in array.flat):
+    array = np.array(data if type(data) in (np.ndarray, list) else np.asarray(data))
+    if array.dtype.kind == "O" and not any(isinstance(item, str | None) for item in array.flat):
         array = array.astype(np.float64)  # a table whose columns differ in type
     if array.dtype.kind not in "biuf":
         found = {"c": "complex numbers", "U": "text", "S": "text", "O": "text or None"}
@@ -154,12 +181,15 @@ def dispatched(function: _Function) -> _Function:
     return dispatch  # type: ignore[return-value]
 
 
+_BASIC = (int, slice, type(None), type(...))
+
+
 def is_basic(index: Any) -> bool:
     """Whether `index` holds only integers, slices, None and `...`, so that NumPy would give a view."""
-    return all(
-        part is None or part is ... or type(part) in (int, slice) or isinstance(part, np.integer)
-        for part in (index if type(index) is tuple else (index,))
-    )
+    for part in index if type(index) is tuple else (index,):
+        if type(part) not in _BASIC and not issubclass(type(part), np.integer):
+            return False
+    return True
 
 
 @dispatched
@@ -211,7 +241,7 @@ def map_nested(function: Callable[[Any], Any], nest: Any) -> Any:
     """
     if isinstance(nest, dict):
         return {key: map_nested(function, item) for key, item in nest.items()}
-    if isinstance(nest, list | tuple):
+    if isinstance(nest, (list, tuple)):
         items = [map_nested(function, item) for item in nest]
         return getattr(nest, "_make", type(nest))(items)  # named tuples are built by _make
     return function(nest)

@@ -26,6 +26,10 @@ class Tracer(Protocol):
 class Mode:
     recording: bool = True
     tracer: Tracer | None = None
+    #: Whether compiled functions must run as plain Python, because the caller needs to see each op.
+    inline: bool = False
+    #: What `detect_anomaly` shows each op and each gradient to.
+    watcher: Any = None
 
 
 #: A running call of a layer: its class, its name in its parent, and the call that it is inside.

@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tinygrad_nn.arrays import Array, ArrayLike, as_array
+from tinygrad_nn.arrays import Array, ArrayLike, as_array, leaves
 from tinygrad_nn.autograd.backward import Node
+from tinygrad_nn.autograd.masking import mask_elements
 from tinygrad_nn.autograd.modes import MODE
-from tinygrad_nn.autograd.tensor import Tensor, wrap
+from tinygrad_nn.autograd.tensor import Tensor
 
 #: `rule(grad, output, *inputs, **options)` is the gradient for one input, given `grad` for the output.
 Rule: TypeAlias = Callable[..., Array]
@@ -30,9 +31,12 @@ class Op:
     selects: bool = False
     #: Runs a rule behind an op that selects, so that dropped elements cannot spread NaN.
     mask: Callable[..., Array] | None = None
+    #: `accumulate(total, grad, in_place, **options)` is `total + rule(...)`, for an op that has a quicker way.
+    accumulate: Callable[..., Array] | None = None
 
     def __call__(self, *operands: Any, **options: Any) -> Any:
         mode = MODE.get()
+        tracer = mode.tracer
         inputs: list[Array] = []
         parents: list[Node | None] = []
         tensors = tracked = borrowed = False
@@ -40,26 +44,39 @@ class Op:
             node = None
             if isinstance(operand, Tensor):
                 tensors = True
-                plain = mode.tracer is None and operand._view is None
-                inputs.append(operand._array if plain else operand.array)
+                inputs.append(operand._array if tracer is None and operand._view is None else operand.array)
                 if operand._node is not None and mode.recording and self.rules[len(parents)] is not None:
                     node, tracked = operand._node, True
             else:
-                borrowed = borrowed or type(operand) not in _IMMUTABLE
+                borrowed = borrowed or type(operand) not in IMMUTABLE
                 inputs.append(operand)
             parents.append(node)
         if not tensors:
             return self.forward(*operands, **options)
         if borrowed:
+            if any(map(holds_tensors, operands)):
+                return self(*map(stacked, operands), **options)
             inputs = [x if isinstance(given, Tensor) else own(x) for x, given in zip(inputs, operands)]
-        if options and tracked:
-            options = {key: own(x) if type(x) is np.ndarray else x for key, x in options.items()}
-        output = self.forward(*inputs, **options)
+        if not options:
+            output = self.forward(*inputs)
+        else:
+            if tracked and np.ndarray in map(type, options.values()):
+                options = {key: own(x) if type(x) is np.ndarray else x for key, x in options.items()}
+            output = self.forward(*inputs, **options)
         if type(output) is not np.ndarray and not isinstance(output, np.generic):
             output = self._checked(output)
-        if tracked and output.dtype.kind == "f":
-            return wrap(output, Node(self, parents, inputs, options, output))
-        return wrap(output)
+
+        result = _new(Tensor)  # `wrap`, written out because this runs for every op
+        result._array = output
+        result._node = (
+            Node(self, parents, inputs, options, output) if tracked and output.dtype.kind == "f" else None
+        )
+        result._grad = result._view = result._name = None
+        if tracer is not None:
+            tracer.adopt(result)
+        if mode.watcher is not None:
+            mode.watcher.check_output(result, self, inputs, options)
+        return result
 
     def _checked(self, output: Any) -> Array:
         if isinstance(output, Tensor):
@@ -69,25 +86,27 @@ class Op:
         return output if isinstance(output, ArrayLike) else as_array(output)
 
 
-_IMMUTABLE = (float, int, bool, np.float32, np.float64, np.int64, type(None))
+IMMUTABLE = {float, int, bool, np.float32, np.float64, np.int64, type(None)}
+_new = object.__new__
 
 
 def own(operand: Any) -> Array:
     """A copy of an operand, which its owner may change before the backward pass reads it."""
-    if type(operand) in _IMMUTABLE:
+    if type(operand) in IMMUTABLE:
         return operand
     return operand.copy() if isinstance(operand, ArrayLike) else as_array(operand)
 
 
-def mask_elements(rule: Rule, position: int, grad: Array, *values: Array, **options: Any) -> Array:
-    """Let 0 × ∞ be 0. The test looks at the product too, or second derivatives would lose terms."""
-    part = rule(grad, *values, **options)
-    if type(part) is np.ndarray and np.isfinite(part).all():
-        return part
-    return np.where((grad != 0) | np.isfinite(part), part, 0)
+def holds_tensors(operand: Any) -> bool:
+    return type(operand) in (list, tuple) and any(isinstance(x, Tensor) for x in leaves(operand))
 
 
-class _Rules(tuple[Rule | None, ...]):
+def stacked(operand: Any) -> Any:
+    """One Tensor in place of a list such as `[x[0], 1.0]`. Any other operand stays as it is."""
+    return np.stack([stacked(item) for item in operand]) if holds_tensors(operand) else operand
+
+
+class UserRules(tuple[Rule | None, ...]):
     """A user's rules. Running past the last one is an error, never a lost gradient."""
 
     name: str
@@ -124,6 +143,6 @@ def op(
     >>> x.grad
     Tensor(12.)
     """
-    checked = _Rules(rules)
+    checked = UserRules(rules)
     checked.name = name or getattr(forward, "__name__", "op").replace("<lambda>", "op")
     return Op(checked.name, forward, checked, mask=mask_elements if elementwise else None)

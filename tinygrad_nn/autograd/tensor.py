@@ -10,7 +10,9 @@ import numpy as np
 
 from tinygrad_nn.arrays import Array, ArrayLike, Shape, as_array, index_set, method, take
 from tinygrad_nn.autograd.backward import Node, backpropagate
+from tinygrad_nn.autograd.conversions import Conversions
 from tinygrad_nn.autograd.modes import MODE, no_grad, switched
+from tinygrad_nn.autograd.names import remember_name
 from tinygrad_nn.autograd.views import View, Whole
 
 #: What each NumPy function does when it is handed a Tensor. The modules in `ops` fill this in.
@@ -22,11 +24,11 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     return (
         lambda self, other: FUNCTIONS[ufunc](self, other),
         lambda self, other: FUNCTIONS[ufunc](other, self),
-        lambda self, other: FUNCTIONS[np.ufunc](ufunc, "__call__", self, other, out=(self,)),
+        lambda self, other: FUNCTIONS["in place"](ufunc, self, other),
     )
 
 
-class Tensor(ArrayLike):
+class Tensor(Conversions):
     """An array that records what is computed from it, so that `backward` can find gradients.
 
     The data are copied, and keep the dtype that NumPy would choose; whole numbers become float64
@@ -56,20 +58,22 @@ class Tensor(ArrayLike):
             array = array.astype(as_array(np.empty(0, dtype)).dtype, copy=False)
         elif requires_grad and array.dtype.kind != "f":
             array = array.astype(np.float64)
-        self._array, self._name = array, name
-        self._node = self._grad = self._view = None
+        self._array = array
+        self._node = self._grad = self._view = self._name = None
         if (tracer := MODE.get().tracer) is not None:
             tracer.adopt(self)
         if requires_grad:
             self.requires_grad = True
+        if name is not None:
+            self.name = name
 
     # What the cell holds
 
     @property
     def array(self) -> Array:
         """The array itself, for code that extends the engine. Replace it; never write into it."""
-        if self._view is not None and (fresh := self._view.refreshed()) is not None:
-            self._become(fresh)
+        if self._view is not None:
+            self._view.refresh(self)
         tracer = MODE.get().tracer
         return self._array if tracer is None else tracer.read(self, "_array")
 
@@ -97,24 +101,9 @@ class Tensor(ArrayLike):
     @name.setter
     def name(self, name: str | None) -> None:
         self._name = name
+        remember_name(self)
         if self._node is not None:
             self._node.name = name
-
-    def numpy(self) -> np.ndarray:
-        """The values as a read-only ndarray, uncopied. Later changes to the Tensor leave it as it is."""
-        array = self.array
-        if isinstance(array, ArrayLike):
-            return array[...]  # type: ignore[return-value]
-        view = np.asarray(array).view()
-        view.flags.writeable = False
-        return view
-
-    def item(self) -> Any:
-        """The only element, as a Python number."""
-        return self.array.item()
-
-    def tolist(self) -> Any:
-        return self.array.tolist()
 
     def detach(self) -> Tensor:
         """The same values with no graph behind them."""
@@ -124,16 +113,18 @@ class Tensor(ArrayLike):
 
     @property
     def requires_grad(self) -> bool:
+        if self._view is not None:
+            self._view.refresh(self)  # a write to its base may have given it a graph
         return self._node is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
-        if wanted and self._node is None:
+        if wanted and not self.requires_grad:
             if self.dtype.kind != "f":
                 raise TypeError(
                     f"only floating-point Tensors can have gradients, and this one is {self.dtype}"
                 )
-            self._array, self._view = self.array if self._view else self._array, None
+            self._view = None
             self._node = Node(None, (), (), {}, None)
             self._node.name = self._name
             self.retain_grad()
@@ -148,7 +139,7 @@ class Tensor(ArrayLike):
 
     @property
     def is_leaf(self) -> bool:
-        return self._node is None or self._node.op is None
+        return not self.requires_grad or self._node.op is None  # type: ignore[union-attr]
 
     def retain_grad(self) -> None:
         """Have `backward` fill in `.grad` here too, as it does for leaves."""
@@ -223,6 +214,8 @@ class Tensor(ArrayLike):
 
     def assign(self, values: Any) -> None:
         """Give this Tensor new values of the same shape. Results computed earlier keep the old ones."""
+        if isinstance(values, Tensor) and self.dtype.kind != "f":
+            values._refuse_if_recorded(f"writing into a Tensor of {self.dtype}")
         values = as_tensor(values, self.dtype)
         if values.shape != self.shape:
             what = "a Tensor" if self.name is None else f'"{self.name}"'
@@ -248,14 +241,15 @@ class Tensor(ArrayLike):
             tracer.write(self, "_node", other._node)
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        if isinstance(values, Tensor) and self.dtype.kind != "f":
-            values._refuse_if_recorded(f"writing into a Tensor of {self.dtype}")
         self.assign(index_set(self, index, values))
 
     # NumPy's hooks
 
     def __getitem__(self, index: Any) -> Tensor:
         return FUNCTIONS[take](self, index)
+
+    def __neg__(self) -> Tensor:
+        return FUNCTIONS[np.negative](self)
 
     def __array_ufunc__(self, ufunc: np.ufunc, how: str, *inputs: Any, **kwargs: Any) -> Any:
         if how == "__call__" and not kwargs and ufunc in FUNCTIONS:
@@ -273,6 +267,8 @@ class Tensor(ArrayLike):
     __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
     __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
     __hash__ = object.__hash__
 
     abs = method(np.abs)
@@ -290,48 +286,6 @@ class Tensor(ArrayLike):
 
     def relu(self) -> Tensor:
         return FUNCTIONS["relu"](self)
-
-    # Conversions
-
-    def _refuse_if_recorded(self, action: str) -> None:
-        if self._node is not None and MODE.get().recording:
-            raise TypeError(
-                f"{action} would lose this Tensor's gradient. To keep it, use NumPy's functions (np.stack, "
-                "np.exp, ...) on the Tensor; for the numbers alone, use .numpy(), .item() or .detach()"
-            )
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        self._refuse_if_recorded("converting to an ndarray")
-        return np.array(self.numpy(), dtype=dtype, copy=copy)
-
-    def __float__(self) -> float:
-        self._refuse_if_recorded("converting to a float")
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __index__(self) -> int:
-        return self.array.__index__()
-
-    def __bool__(self) -> bool:
-        return bool(self.array)
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else str(self)
-
-    def __repr__(self) -> str:
-        prefix, array = f"{type(self).__name__}(", self.array
-        if isinstance(array, ArrayLike):
-            parts = [repr(array)]
-        else:
-            parts = [np.array2string(np.asarray(array), separator=", ", prefix=prefix)]
-        parts += [f"dtype={self.dtype}"] * (self.dtype not in (np.float64, np.int64, np.bool_))
-        parts += ["requires_grad=True"] * self.requires_grad + [f"name={self.name!r}"] * bool(self.name)
-        return f"{prefix}{', '.join(parts)})"
-
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self.array, self.requires_grad, self.name, self.grad
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         array, requires_grad, name, gradient = state
@@ -353,7 +307,12 @@ def wrap(array: Array, node: Node | None = None) -> Tensor:
 def as_tensor(data: Any, dtype: Any = None) -> Tensor:
     """`data` as a Tensor of `dtype`. A Tensor keeps its graph."""
     if isinstance(data, Tensor):
-        return data if dtype is None or data._array.dtype == dtype else data.astype(dtype)
+        if dtype is None or data._array.dtype == dtype:
+            return data
+        converted = data.astype(dtype)
+        if data._name is not None and data._node is None:
+            converted.name = data._name
+        return converted
     if type(data) is np.ndarray and dtype is not None and data.dtype.kind in "biuf":
         return wrap(data.astype(dtype))
     return Tensor(data, dtype=dtype)
@@ -366,9 +325,11 @@ def _deliver(gradients: dict[Node, Array]) -> None:
         recorded = isinstance(gradient, Tensor)
         if not tracing:
             node.gradient = gradient.array if recorded else gradient
-        if node.owner is not None and (tensor := node.owner()) is not None:
-            earlier = tensor.grad
-            if recorded:
-                tensor.grad = gradient.copy() if earlier is None else earlier + gradient
-            else:
-                tensor.grad = wrap(gradient if earlier is None else earlier.array + gradient)
+        if node.owner is None or (tensor := node.owner()) is None or tensor._node is None:
+            continue
+        if not (tracing or recorded) and tensor._grad is None and gradient.dtype is tensor._array.dtype:
+            tensor._grad = wrap(gradient)  # the usual case, with nothing for the setter to do
+        elif (earlier := tensor.grad) is None:
+            tensor.grad = gradient.copy() if recorded else wrap(gradient)
+        else:
+            tensor.grad = earlier + gradient if recorded else wrap(earlier.array + gradient)

@@ -21,9 +21,10 @@ _Cuts: TypeAlias = tuple[Callable[[Array], Array], "_Cuts | None"]  # the latest
 class View:
     """The link from a Tensor to the Tensor whose elements it shows."""
 
-    __slots__ = ("base", "cuts", "recording", "seen")
+    __slots__ = ("base", "cuts", "detached", "recording", "seen")
     base: Any
     cuts: _Cuts
+    detached: bool
     recording: bool
 
     def __init__(self, source: Any, cut: Callable[[Array], Array], recording: bool) -> None:
@@ -31,6 +32,7 @@ class View:
         self.base = source if earlier is None else earlier.base
         self.cuts = (cut, earlier and earlier.cuts)
         self.recording = recording and (earlier is None or earlier.recording)
+        self.detached = earlier is not None and earlier.detached
         self.seen = self.base.array
 
     def _cut(self, array: Array) -> Array:
@@ -43,20 +45,26 @@ class View:
             array = cut(array)
         return array
 
-    def refreshed(self) -> Any:
-        """The view as a new Tensor if its base has been written since it was cut, else None."""
-        if self.base.array is self.seen:
-            return None
-        self.seen = self.base.array
-        with switched(recording=self.recording):
-            return self._cut(self.base)
+    def refresh(self, tensor: Any) -> None:
+        """Cut `tensor` again if its base has been written since."""
+        array = self.base.array
+        if array is not self.seen:
+            self.seen = array
+            with switched(recording=self.recording):
+                tensor._become(self._cut(self.base))
 
     def write(self, values: Array) -> None:
         base = self.base
+        if not self.recording and not self.detached and MODE.get().recording:
+            if not base.is_leaf or (base.requires_grad and values.requires_grad):
+                raise RuntimeError(
+                    "this view was cut inside no_grad(), so a write to it cannot be recorded: "
+                    "cut it again, or write inside no_grad() too"
+                )
+            self.recording = not base.requires_grad
         places = self._cut(np.arange(base.size).reshape(base.shape))
         if places.size > 1 and 0 in places.strides and np.unique(places).size < places.size:
             raise ValueError("a broadcast Tensor is read-only, as in NumPy; write to a .copy() of it")
-        # Values that come with a graph keep it, even if the base had none when the view was cut.
         with switched(recording=self.recording and MODE.get().recording):
             base.assign(index_set(base.reshape(-1), places, values).reshape(base.shape))
 
@@ -68,6 +76,7 @@ class Whole(View):
 
     def __init__(self, source: Any) -> None:
         super().__init__(source, lambda x: x[...], recording=False)
+        self.detached = True
 
     def write(self, values: Array) -> None:
         if self.cuts[1] is None:

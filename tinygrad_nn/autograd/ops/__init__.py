@@ -3,6 +3,19 @@
 In the rules, `g` is the gradient for the op's output and `y` is that output.
 """
 
-from tinygrad_nn.autograd.ops import activations, arithmetic, indexing, products, reductions, shaping, ufuncs
-
-__all__ = ["activations", "arithmetic", "indexing", "products", "reductions", "shaping", "ufuncs"]
+from tinygrad_nn.autograd.ops import (  # noqa: F401
+    activations,
+    arithmetic,
+    assembling,
+    contractions,
+    indexing,
+    linalg,
+    numerical,
+    probability,
+    products,
+    reductions,
+    shaping,
+    statistics,
+    ufuncs,
+    windows,
+)

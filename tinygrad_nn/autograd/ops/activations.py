@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
 from tinygrad_nn.arrays import Array
-from tinygrad_nn.autograd.registry import define, elementwise
+from tinygrad_nn.autograd.masking import mask_along_axis, only_where
+from tinygrad_nn.autograd.registry import define, elementwise, floating, implements
 
 
 def _sigmoid(x: Array) -> Array:
@@ -14,7 +17,30 @@ def _sigmoid(x: Array) -> Array:
 
 
 sigmoid = elementwise("sigmoid", lambda g, y, x: g * y * (1 - y), forward=_sigmoid)
-relu = elementwise("relu", lambda g, y, x: g * (y > 0), forward=lambda x: np.maximum(x, 0))
+_relu = elementwise(
+    "relu", lambda g, y, x: only_where(y > 0, g), forward=lambda x: np.maximum(x, 0), selects=True, mask=None
+)
+_relu_after_layer = dataclasses.replace(_relu, selects=False)
+
+
+@implements("relu")
+def relu(x: Array) -> Array:
+    """max(0, x). It drops elements as `np.where` does, so `relu(np.log(x))` has gradient 0 at 0.
+
+    A layer's slopes are its weights, so after a layer there is nothing to mask, and we spare the cost.
+    """
+    node = getattr(x, "_node", None)
+    for _ in range(12):  # a convolution ends with a bias and some rearranging, and may be pooled
+        if node is None or node.op is None:
+            break
+        if node.op.name in ("affine", "matmul"):
+            return _relu_after_layer(x)
+        if node.op.name not in ("add", "reshape", "transpose", "windows", "first_max"):
+            break
+        node = node.parents[0]
+    return _relu(x)
+
+
 softplus = elementwise(
     "softplus",
     lambda g, y, x: g * sigmoid(x),
@@ -48,7 +74,10 @@ def _log_softmax(x: Array, axis: int) -> Array:
 
 
 log_softmax = define(
-    "log_softmax", _log_softmax, lambda g, y, x, axis: g - np.exp(y) * g.sum(axis=axis, keepdims=True)
+    "log_softmax",
+    _log_softmax,
+    lambda g, y, x, axis: g - np.exp(y) * g.sum(axis=axis, keepdims=True),
+    mask=mask_along_axis,
 )
 
 
@@ -59,7 +88,10 @@ def _logsumexp(x: Array, axis: int | tuple[int, ...] | None) -> Array:
 
 
 _logsumexp_op = define(
-    "logsumexp", _logsumexp, lambda g, y, x, axis: g * np.exp(x - np.where(y == -np.inf, 0, y))
+    "logsumexp",
+    _logsumexp,
+    lambda g, y, x, axis: g * np.exp(x - np.where(y == -np.inf, 0, y)),
+    mask=mask_along_axis,
 )
 
 
@@ -69,5 +101,8 @@ def logsumexp(x: Array, axis: int | tuple[int, ...] | None = None, keepdims: boo
     >>> float(logsumexp(np.array([1000.0, 1000.0])))
     1000.6931471805599
     """
-    result = _logsumexp_op(x if x.dtype.kind == "f" else x.astype(np.float64), axis=axis)
+    result = _logsumexp_op(floating(x), axis=axis)
     return result if keepdims else result.squeeze(axis)
+
+
+implements((np.logaddexp, "reduce"))(logsumexp)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.arrays import Array, as_array
-from tinygrad_nn.autograd.registry import define, elementwise, implements, without_gradient
+from tinygrad_nn.autograd.masking import only_where
+from tinygrad_nn.autograd.op import Op, stacked
+from tinygrad_nn.autograd.registry import define, elementwise, implements, operand, without_gradient
 
 
 def unchanged(g: Array, *_: Array, **options: Any) -> Array:
@@ -27,7 +30,7 @@ divide = elementwise(
 
 
 def _power_base(g: Array, y: Array, a: Array, b: Array) -> Array:
-    if type(b) in (int, float):
+    if type(b) in (bool, int, float):
         return g * 0 if b == 0 else g * b * (a if b == 2 else a ** (b - 1))
     # a⁰ is constant, so its slope at 0 is not 0 · 0⁻¹.
     b = b if b.dtype.kind == "f" else b.astype(y.dtype)
@@ -64,7 +67,7 @@ _where = define(
     "where",
     np.where,
     None,
-    lambda g, y, condition, a, b: np.where(condition, g, 0),
+    lambda g, y, condition, a, b: only_where(condition, g),
     lambda g, y, condition, a, b: np.where(condition, 0, g),
     selects=True,
 )
@@ -75,16 +78,21 @@ def where(condition: Array, *choices: Array) -> Array:
     return _where(condition, *choices) if choices else without_gradient(np.nonzero, (condition,), {})
 
 
+def _is_nan(x: Any) -> Array:
+    return np.not_equal(stacked(x), stacked(x))
+
+
 @implements(np.clip)
 def clip(
     a: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None
 ) -> Array:
     """At a bound, the gradient goes to `a`."""
+    a = operand(a)
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if low is not None:
-        a = _where((a < low) | (low != low), low, a)
+        a = _where((a < low) | _is_nan(low), low, a)
     if high is not None:
-        a = _where((a > high) | (high != high), high, a)
+        a = _where((a > high) | _is_nan(high), high, a)
     return a.copy() if low is None and high is None else a
 
 
@@ -98,6 +106,35 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True) -> Array:
     return x if dtype == x.dtype and not copy else _astype(x, dtype=dtype)
 
 
-@implements(np.copy, np.positive)
+@implements(np.copy, np.positive, np.conjugate)
 def copy(a: Array, order: str = "K") -> Array:
     return _copy(a)
+
+
+implements(np.real)(lambda val: val)
+implements(np.fmax)(lambda a, b: maximum(_where(_is_nan(a), b, a), _where(_is_nan(b), a, b)))
+implements(np.fmin)(lambda a, b: minimum(_where(_is_nan(a), b, a), _where(_is_nan(b), a, b)))
+
+
+@implements(np.select)
+def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Array = 0) -> Array:
+    if len(condlist) != len(choicelist):
+        raise ValueError(f"np.select got {len(condlist)} conditions and {len(choicelist)} choices")
+    for condition, choice in reversed(list(zip(condlist, choicelist))):
+        default = _where(condition, choice, default)
+    return default
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Array, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Array:
+    if x.dtype.kind != "f":
+        return x.copy()
+    limit = np.finfo(x.dtype).max
+    finite = _where(x == np.inf, limit if posinf is None else posinf, x)
+    finite = _where(x == -np.inf, -limit if neginf is None else neginf, finite)
+    return _where(x != x, nan, finite)
+
+
+# These have no gradient to lose. They are common, and as ops they skip the search for nested Tensors.
+for _test in (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal, np.isfinite):
+    implements(_test)(Op(_test.__name__, _test, (None, None)))

@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.arrays import Array
+from tinygrad_nn.autograd.masking import finite_or_used
 from tinygrad_nn.autograd.op import Rule
 from tinygrad_nn.autograd.ops.arithmetic import unchanged
-from tinygrad_nn.autograd.registry import define, implements
+from tinygrad_nn.autograd.registry import define, implements, operand
 
 
 def _rows(x: Array) -> Array:
     return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-
-
-def _finite_or_used(x: Array, used: Array) -> Array:
-    """`x` without the ∞ and NaN in rows or columns whose results were all dropped."""
-    return np.where(used | np.isfinite(x), x, 0)
 
 
 def _as_matrices(g: Array, a: Array, b: Array) -> tuple[Array, Array, Array]:
@@ -32,20 +28,24 @@ def _as_matrices(g: Array, a: Array, b: Array) -> tuple[Array, Array, Array]:
 
 
 def _matmul_left(g: Array, y: Array, a: Array, b: Array, masked: bool = False) -> Array:
+    if not masked and b.ndim == 2:
+        return g @ b.T
     g, _, right = _as_matrices(g, a, b)
     if masked:
-        right = _finite_or_used(right, (g != 0).any(axis=-2, keepdims=True))
+        right = finite_or_used(right, g, -2)
     return g @ right.mT
 
 
 def _matmul_right(g: Array, y: Array, a: Array, b: Array, masked: bool = False) -> Array:
+    if not masked and a.ndim == 2 and b.ndim <= 2:
+        return a.T @ g
     g, left, _ = _as_matrices(g, a, b)
     if masked:
-        left = _finite_or_used(left, (g != 0).any(axis=-1, keepdims=True))
+        left = finite_or_used(left, g, -1)
     return (left.mT @ g)[..., 0] if b.ndim == 1 else left.mT @ g
 
 
-matmul = implements(np.matmul)(
+matmul = implements(np.matmul, np.linalg.matmul)(
     define(
         "matmul",
         np.matmul,
@@ -58,22 +58,30 @@ matmul = implements(np.matmul)(
 
 @implements(np.dot)
 def dot(a: Array, b: Array) -> Array:
-    if np.ndim(a) == 0 or np.ndim(b) == 0:
+    a, b = operand(a), operand(b)
+    if a.ndim == 0 or b.ndim == 0:
         return np.multiply(a, b)
-    if np.ndim(b) <= 2:
+    if b.ndim <= 2:
         return matmul(a, b)
     columns = np.swapaxes(b, -1, -2)
-    return matmul(a, _rows(columns).T).reshape(np.shape(a)[:-1] + columns.shape[:-1])
+    return matmul(a, _rows(columns).T).reshape(a.shape[:-1] + columns.shape[:-1])
+
+
+def _times(x: Array, matrix: Array) -> Array:
+    """`x @ matrix` as one call of BLAS. np.dot has the least overhead, and unlike x.dot it is dispatched."""
+    if x.ndim <= 2:
+        return np.dot(x, matrix)
+    return np.dot(_rows(x), matrix).reshape(*x.shape[:-1], matrix.shape[1])
 
 
 def _affine(x: Array, weight: Array, bias: Array) -> Array:
-    product = x.dot(weight.T) if x.ndim <= 2 else _rows(x).dot(weight.T).reshape(*x.shape[:-1], len(weight))
+    product = _times(x, weight.T)
     return product if bias is None else product + bias
 
 
 def _mask_affine(rule: Rule, position: int, g: Array, y: Array, x: Array, *parameters: Any) -> Array:
     if position == 1:
-        x = _finite_or_used(x, (g != 0).any(axis=-1, keepdims=True))
+        x = finite_or_used(x, g, -1)
     return rule(g, y, x, *parameters)
 
 
@@ -81,8 +89,8 @@ def _mask_affine(rule: Rule, position: int, g: Array, y: Array, x: Array, *param
 affine = define(
     "affine",
     _affine,
-    lambda g, y, x, weight, bias: g.dot(weight) if g.ndim <= 2 else _rows(g).dot(weight).reshape(x.shape),
-    lambda g, y, x, weight, bias: _rows(g).T.dot(_rows(x)),
+    lambda g, y, x, weight, bias: _times(g, weight),
+    lambda g, y, x, weight, bias: np.dot(_rows(g).T, _rows(x)),
     unchanged,
     mask=_mask_affine,
 )

@@ -10,6 +10,7 @@ import numpy as np
 from tinygrad_nn.compiler import run
 from tinygrad_nn.compiler.llvm import machine
 from tinygrad_nn.compiler.lower import lower
+from tinygrad_nn.compiler.pipeline import Executable
 from tinygrad_nn.compiler.trace import Trace
 
 
@@ -45,7 +46,7 @@ def program_of(function, *arrays, overwrites=None):
 def compiled(function, *arrays, target=None, overwrites=None):
     """The function's results as machine code computes them, once for each side that the guard can be on."""
     program, traced = program_of(function, *arrays, overwrites=overwrites)
-    executable = run.Executable(program, target)
+    executable = Executable(program, target)
     for at_end in (False, True):
         inputs = [guarded(np.shape(x), x.dtype, at_end) for x in arrays]
         for buffer, array in zip(inputs, arrays):

@@ -8,11 +8,8 @@ from tests.compiler.harness import assert_like_numpy, compiled, program_of, targ
 from tinygrad_nn.arrays import check, index_add, index_set, take
 from tinygrad_nn.autograd.ops.activations import sigmoid
 from tinygrad_nn.compiler import run
-from tinygrad_nn.compiler.fuse import fuse
 from tinygrad_nn.compiler.llvm import machine
-from tinygrad_nn.compiler.llvm.module import Module
-from tinygrad_nn.compiler.memory import plan
-from tinygrad_nn.compiler.simplify import simplify
+from tinygrad_nn.compiler.pipeline import Executable, translate
 
 each_target = pytest.mark.parametrize("target", targets(), ids=lambda target: f"{8 * target.vector_bytes}bit")
 each_float = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -92,6 +89,7 @@ def test_products_large_enough_for_panels_and_threads():
 def test_batched_and_integer_products():
     a, b = normal(3, 1, 5, 7), normal(4, 7, 9)
     assert_like_numpy(lambda a, b: (a @ b, a[0, 0, 0] @ b, a @ b[0, :, 0], b[0, 0] @ b[0, 0]), a, b, ulps=10)
+    assert_like_numpy(lambda b: (np.ones((20, 7), "f") @ b, b @ np.full(9, 2, "f")), b, ulps=10)
     assert_like_numpy(lambda a: (a @ a.T, (a > 0) @ (a.T > 1)), (normal(5, 19) * 3).astype(int))
 
 
@@ -154,7 +152,7 @@ def test_a_failed_check_names_the_value():
     program, _ = program_of(lambda x: check(x < 5, "{} is too large", x) or x, np.arange(3))
     buffers = [run.Buffer(np.array(values)) for values in ([1, 8, 9], [0, 0, 0])]
     with pytest.raises(ValueError, match="8 is too large"):
-        run.Runner(run.Executable(program), buffers)()
+        run.Runner(Executable(program), buffers)()
 
 
 def test_it_compiles_for_aarch64():
@@ -165,9 +163,7 @@ def test_it_compiles_for_aarch64():
         return np.log(np.exp(h).sum(1)), h.T @ x, w[i], x.T.copy(), np.sin(x[0, :5]), x.max(0)
 
     program, _ = program_of(function, normal(70, 301), normal(45, 301), np.array([1, 2]))
-    simplify(program)
-    kernels = fuse(program)
-    code = machine.object_code(str(Module(kernels, plan(program, kernels), target)), target)
+    code = machine.object_code(str(translate(program, target)[2]), target)
     assert code[:4] == b"\x7fELF" and int.from_bytes(code[18:20], "little") == 183  # EM_AARCH64
 
 

@@ -1,4 +1,4 @@
-"""Compiling a trace, and running the result on buffers."""
+"""Running machine code on buffers."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.arrays import Shape, leaves, map_nested
-from tinygrad_nn.compiler.fuse import fuse
-from tinygrad_nn.compiler.ir import Program, View
-from tinygrad_nn.compiler.llvm import machine, threads
-from tinygrad_nn.compiler.llvm.module import Header, Module
-from tinygrad_nn.compiler.memory import ALIGNMENT, plan
-from tinygrad_nn.compiler.simplify import simplify
+from tinygrad_nn.compiler.ir import View
+from tinygrad_nn.compiler.llvm import threads
+from tinygrad_nn.compiler.llvm.module import Header
+from tinygrad_nn.compiler.memory import ALIGNMENT
+from tinygrad_nn.compiler.pipeline import Executable
 from tinygrad_nn.compiler.trace import Symbol, TraceError
 
 _Step = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
@@ -65,21 +64,6 @@ class Buffer:
         for reference, index in self._entries:
             if (table := reference()) is not None:
                 table[index] = address
-
-
-class Executable:
-    """A program as machine code. It holds no data, so any number of `Runner`s can share it."""
-
-    def __init__(self, program: Program, target: machine.Target | None = None) -> None:
-        target = target or machine.host()
-        simplify(program)
-        kernels = fuse(program)
-        self.layout = plan(program, kernels)
-        module = Module(kernels, self.layout, target)
-        self.panel_bytes, self.threaded = module.panel_bytes, module.threaded
-        self.calls = {number: kernel for number, kernel in enumerate(kernels) if kernel.is_call}
-        self._library = machine.load(str(module), target, "step")
-        self.address: int = self._library["step"]
 
 
 class Runner:

@@ -21,6 +21,8 @@ from tinygrad_nn.arrays import ArrayLike, Shape, index_set, leaves, map_nested, 
 LIBRARY_FOLDERS = (str(Path(__file__).parents[1]), str(Path(np.__file__).parent))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
+#: Python loops are unrolled, so a trace could otherwise grow without end.
+MOST_CALLS = 200_000
 #: Functions whose answer follows from shapes and dtypes.
 _STATIC = {np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj}
 _STATIC |= {np.may_share_memory, np.shares_memory}
@@ -57,6 +59,9 @@ class Symbol:
     dtype: np.dtype
     number: bool
 
+    def __repr__(self) -> str:
+        return f"t{self.index}"
+
 
 @dataclass(frozen=True, slots=True)
 class Constant:
@@ -70,6 +75,9 @@ class Constant:
     def of(cls, array: np.ndarray | np.generic) -> Constant:
         data, first = array.tobytes(), array.flat[:1].tobytes()
         return cls(first if data == first * array.size else data, array.shape, array.dtype)
+
+    def __repr__(self) -> str:
+        return " ".join(np.array2string(self.array, threshold=8).split())
 
     @property
     def array(self) -> np.ndarray:
@@ -86,6 +94,11 @@ class Call:
     kwargs: dict[str, Any]
     results: tuple[Symbol, ...]
     line: str = field(compare=False)
+
+    def __str__(self) -> str:
+        named = [f"{key}={value!r}" for key, value in self.kwargs.items()]
+        results = "".join(f"{result!r}: {result.dtype}{list(result.shape)} = " for result in self.results)
+        return f"{results}{self.function.__name__}({', '.join([*map(repr, self.args), *named])})"
 
     def key(self) -> tuple[Any, ...]:
         return self.function, _frozen(self.args), _frozen(self.kwargs), self.results
@@ -161,6 +174,8 @@ class Trace:
 
     def record(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Make the call on the values, write it down, and return its traced results."""
+        if len(self.calls) >= MOST_CALLS:
+            self.refuse(f"it makes over {MOST_CALLS:,} NumPy calls; compile the body of the loop instead")
         operands = [item for item in leaves((args, kwargs)) if isinstance(item, Traced)]
         result = function(*map_nested(concrete, args), **map_nested(concrete, kwargs))
         # Only what comes from a few numbers alone may steer Python, so only that needs its sources.

@@ -14,6 +14,7 @@ from typing import Any
 from tinygrad_nn.arrays import leaves
 from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.compiler.pipeline import stages
 from tinygrad_nn.staging.arguments import objects, replaced, signature
 from tinygrad_nn.staging.ports import Form, Port, is_traced
 from tinygrad_nn.staging.reach import Place, Reach
@@ -96,6 +97,14 @@ class Jit:
                     return None
             except _Retrace:
                 continue
+
+    def stages(self, *args: Any) -> dict[str, str]:
+        """What the compiler makes of this call: "trace", "program", "kernels" and "llvm". Nothing is run."""
+        with self._lock:
+            variant = self.prepare(*args)
+        if variant is None:
+            raise RuntimeError("this function makes state on its first call, so call it once first")
+        return {"trace": "\n".join(map(str, variant.trace.calls)), **stages(variant.program())}
 
     def _trace(
         self,

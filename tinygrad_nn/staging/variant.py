@@ -15,7 +15,8 @@ from tinygrad_nn.autograd.random import COUNTER
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.compiler.ir import Program
 from tinygrad_nn.compiler.lower import lower
-from tinygrad_nn.compiler.run import Buffer, Executable, Runner
+from tinygrad_nn.compiler.pipeline import Executable
+from tinygrad_nn.compiler.run import Buffer, Runner
 from tinygrad_nn.compiler.trace import Constant, Symbol, Traced
 from tinygrad_nn.staging.ports import ArrayPort, Form, GradientPort, Port, port_type
 from tinygrad_nn.staging.reach import Place, all_of, holding, same

@@ -33,7 +33,7 @@ WORKLOADS = {
 
 
 def train(workload: str, batch_size: int, comm=None) -> dict:
-    """Seconds for an epoch, and the first epoch's loss. The joined batches are always consecutive rows."""
+    """Seconds for an epoch, the losses and some weights. The joined batches are always consecutive rows."""
     widths, full_batch, steps = WORKLOADS[workload]
     rank, ranks = (comm.rank, comm.size) if comm else (0, 1)
     rng = np.random.default_rng(0)
@@ -74,9 +74,9 @@ def compare(workload: str, ranks: int, repeats: int) -> str:
     results = list(zip(*([launch(workload, *setup) for setup in setups] for _ in range(repeats))))
     for (size, _), (result, *_) in zip(setups[1:], results[1:]):
         expected = launch(workload, size * ranks, 1)
-        # Adam makes much of float32 rounding where a gradient is near zero, so this cannot be tight.
+        # Float32 rounding can flip a ReLU, and Adam makes much of that, so this cannot be tight.
         np.testing.assert_allclose(result["weights"], expected["weights"], atol=0.01)
-        np.testing.assert_allclose(result["loss"][0], expected["loss"][0], rtol=1e-3)
+        np.testing.assert_allclose(result["loss"], expected["loss"], rtol=0.01)
     alone, *shared = (statistics.median(result["seconds"] for result in setup) for setup in results)
     gains = " | ".join(f"{alone / seconds:.2f}" for seconds in shared)
     return f"| {workload} | {'-'.join(map(str, widths))} | {batch} | {alone / steps * 1e6:,.0f} | {gains} |"

@@ -22,6 +22,7 @@ class Reader(nn.Module):
     def __init__(self):
         self.embed = nn.Embedding(2 * SYMBOLS, 8)
         self.lstm = nn.LSTM(8, 32, batch_first=True)
+        self.lstm.bias_hh_l0.data[32:64] = 2  # the forget gates start open, so that memories last
         self.answer = nn.Linear(32, SYMBOLS)
 
     def forward(self, symbols):

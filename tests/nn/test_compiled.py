@@ -120,3 +120,34 @@ def test_modes_freezing_loading_and_copying_after_compiling():
         return [nn.utils.parameters_to_vector(twin.parameters()).numpy() for twin in seen]
 
     np.testing.assert_allclose(run(tg.jit), run(lambda f: f), atol=1e-12)
+
+
+def lenet():
+    first = nn.Conv2d(1, 6, 5, padding=2), nn.BatchNorm2d(6), nn.ReLU(), nn.MaxPool2d(2)
+    second = nn.Conv2d(6, 16, 5), nn.ReLU(), nn.AvgPool2d(2)
+    return nn.Sequential(*first, *second, nn.Flatten(), nn.Dropout(), nn.Linear(400, 10))
+
+
+class Reader(nn.Module):
+    def __init__(self):
+        self.lstm, self.answer = nn.LSTM(9, 40, batch_first=True), nn.Linear(40, 10)
+
+    def forward(self, x):
+        return self.answer(self.lstm(x)[0][:, -1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("build", "shape"), [(lenet, (1, 28, 28)), (Reader, (50, 9))])
+def test_whole_networks_in_fit_with_a_shorter_last_batch(build, shape):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(75, *shape)), rng.integers(10, size=75)
+
+    def weights(compile):
+        tg.manual_seed(0)
+        model = build().astype(np.float64)
+        settings = {"loss": nn.CrossEntropyLoss(), "epochs": 3, "batch_size": 32, "compile": compile}
+        history = tg.fit(model, X, y, optimizer=optim.SGD(model.parameters(), 0.05, 0.9), **settings)
+        assert history.compiled == bool(compile)
+        return np.concatenate([array.ravel() for array in model.state_dict().values()])
+
+    np.testing.assert_allclose(weights("always"), weights(False), atol=1e-10)

@@ -155,11 +155,12 @@ def test_a_run_that_diverges_is_reported_and_is_an_error_only_if_all_do():
 
 def test_ctrl_c_ends_the_runs_on_the_other_threads():
     def interrupt(run):
-        threads.add(threading.current_thread())
-        if run.index == 1 and run.epoch == 1:
-            signal.raise_signal(signal.SIGINT)
+        if run.epoch == 1:
+            threads.add(threading.current_thread())
+            if both_running.wait(60) == 0:
+                signal.raise_signal(signal.SIGINT)
 
-    threads, model = set(), network()
+    threads, model, both_running = set(), network(), threading.Barrier(2)
     with pytest.raises(KeyboardInterrupt), joblib.parallel_config(n_jobs=2):
         train(model, n_init=2, epochs=10**12, callbacks=[interrupt])
     for thread in threads:

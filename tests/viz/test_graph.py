@@ -180,6 +180,25 @@ def test_the_op_that_spoils_a_gradient_is_marked_and_not_its_neighbour():
     assert "gradient sqrt" in label
 
 
+def test_an_infinite_input_is_marked_only_if_it_reaches_the_result():
+    masked = Tensor([1.0, 2.0], requires_grad=True) + Tensor([0, -np.inf], name="mask")
+    assert marked(draw(np.exp(masked))) == []
+    (label,) = marked(draw(masked.sum()))
+    assert "value mask" in label
+
+
+@pytest.mark.parametrize(
+    ("function", "mark"),
+    [(lambda x: np.exp(x * 1000), "value exp"), (lambda x: np.sqrt(np.exp(x) - np.exp(x)), "gradient sqrt")],
+)
+def test_the_mark_is_where_detect_anomaly_stopped(function, mark):
+    x = Tensor([1.0, 2.0], requires_grad=True)
+    with pytest.raises(FloatingPointError, match=mark.split()[1]) as caught, tg.detect_anomaly():
+        function(x + np.array([0, -np.inf])).sum().backward()
+    (label,) = marked(draw(caught.value.tensor))
+    assert mark in label
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match=r"model\(x\).*got Linear"):
         draw(nn.Linear(1, 1))

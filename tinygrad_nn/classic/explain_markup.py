@@ -79,6 +79,9 @@ def _aligned(table: list[list[str]]) -> list[str]:
 
 # Notebooks
 
+_RIGHT = "text-align: right; white-space: nowrap"
+_STYLES = {1: "text-align: left", 2: "text-align: left; white-space: nowrap"}
+
 
 def as_html(sections: list[Section]) -> str:
     parts = []
@@ -87,7 +90,7 @@ def as_html(sections: list[Section]) -> str:
         for row in section.table:
             tag = "th" if row is section.header else "td"
             cells = [
-                f'<{tag} style="text-align: {"left" if column == 1 else "right"}">'
+                f'<{tag} style="{_STYLES.get(column, _RIGHT)}">'
                 f"{'= ' * (column == 2 and tag == 'td')}{_html(cell)}</{tag}>"
                 for column, cell in enumerate(row)
             ]

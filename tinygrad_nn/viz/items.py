@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.arrays import Array
+from tinygrad_nn.autograd.anomaly import newly_non_finite
 from tinygrad_nn.autograd.backward import Node
 from tinygrad_nn.autograd.modes import Scope
 from tinygrad_nn.autograd.tensor import Tensor
@@ -101,13 +102,26 @@ def _is_finite(array: Array) -> bool:
     return array is None or bool(np.isfinite(array).all())
 
 
-@np.errstate(all="ignore")
 def _blame(items: list[Item]) -> None:
-    """Mark the first non-finite value or, failing that, the first op to send back a non-finite gradient."""
-    for item in items:
-        if not _is_finite(item.value):
-            item.fault = "value"
-            return
+    """Mark the node that `detect_anomaly` would stop at, or the input that brought NaN or ∞ in."""
+    not_finite = [item for item in items if not _is_finite(item.value)]
+    culprit = next(filter(_spoils_value, not_finite), None)
+    if culprit is None and items[-1] in not_finite:  # an ∞ that came in is harmless only if it goes away
+        culprit = not_finite[0]
+    if culprit is not None:
+        culprit.fault = "value"
+    elif (culprit := _first_to_spoil_gradient(items)) is not None:
+        culprit.fault = "gradient"
+
+
+def _spoils_value(item: Item) -> bool:
+    return bool(
+        np.any(newly_non_finite(item.node) if item.kind == "op" and item.node else np.isnan(item.value))
+    )
+
+
+@np.errstate(all="ignore")
+def _first_to_spoil_gradient(items: list[Item]) -> Item | None:
     spoiled = {item for item in items if not _is_finite(item.gradient)}
     suspects = [
         (item, position)
@@ -116,18 +130,12 @@ def _blame(items: list[Item]) -> None:
         for source, position in item.sources
         if source in spoiled
     ]
-
-    def is_guilty(item: Item, position: Any) -> bool:
-        # A gradient is a sum over all users, so only running the rule again tells which of them spoiled it.
+    # A gradient is a sum over all users, so only running the rules again tells which of them spoiled it.
+    for item, position in suspects:
         node: Any = item.node
-        return not _is_finite(
-            node.op.rules[position](item.gradient, node.output, *node.inputs, **node.options)
-        )
-
-    if suspects:
-        next(
-            (item for item, position in suspects if is_guilty(item, position)), suspects[0][0]
-        ).fault = "gradient"
+        if not _is_finite(node.op.rules[position](item.gradient, node.output, *node.inputs, **node.options)):
+            return item
+    return suspects[0][0] if suspects else None
 
 
 def fold(items: list[Item], depth: int | None, max_nodes: int) -> tuple[list[Item], list[str]]:

@@ -257,5 +257,6 @@ def _line(ax: Any, w: np.ndarray, b: float, **style: Any) -> None:
 
 
 def _legend_below(ax: Any) -> Any:
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=4, frameon=False, columnspacing=1.2)
+    tight = {"columnspacing": 0.8, "handletextpad": 0.2}
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=6, frameon=False, **tight)
     return ax

@@ -69,3 +69,15 @@ def test_the_default_step_is_stable_on_unscaled_data_and_a_large_one_says_so():
     assert unit.score(X, labels) >= 0.85
     with pytest.raises(FloatingPointError, match="learning rate"):
         Adaline(0.1).fit(X, labels)
+
+
+def test_data_sorted_by_class_still_give_the_least_squares_answer():
+    labels = np.repeat([-1, 1], 200)
+    X = np.random.default_rng(0).normal(labels[:, None] * [0.5, 0.2])
+    unit = Adaline().fit(X, labels)
+    np.testing.assert_allclose([*unit.weights_, unit.bias_], least_squares(X, labels), atol=0.05)
+
+
+def test_constant_targets():
+    unit = Adaline(regression=True).fit(noisy()[0], np.zeros(20))
+    assert unit.converged_ and np.isnan(unit.score(noisy()[0], np.zeros(20)))

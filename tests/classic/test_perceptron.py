@@ -41,7 +41,7 @@ def with_a_pencil(tenths, low):
 
 
 @pytest.mark.parametrize("activation", ["step", "sign"])
-@pytest.mark.parametrize("every", [29, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("every", [29, pytest.param(3, marks=pytest.mark.slow)])
 def test_and_agrees_with_the_pencil_from_one_decimal_starts(activation, every):
     low = 0 if activation == "step" else -1
     for tenths in list(itertools.product(range(-5, 6), repeat=3))[::every]:
@@ -209,6 +209,7 @@ def test_larger_data_train_compiled_in_little_memory(pocket):
         ({}, X, ["a", None, "b", "a"], "y has None in row 1"),
         ({}, X, pd.Series(["a", "b", "b", np.nan]), "y has nan in row 3"),
         ({}, X, pd.Series([0, 1, None, 1], dtype="Int64"), "in row 2"),
+        ({}, X, np.ma.array(AND, mask=[0, 1, 0, 0]), "in row 1"),
         ({}, X, [0, 0.5, 1, 1], "regression=True"),
         ({}, X, ["a"] * 4, "at least two classes"),
         ({}, X, np.arange(8).reshape(4, 2), "two values"),

@@ -56,22 +56,34 @@ def problem(seed):
 
 
 def train(way, model, X, T, lr, epochs=1):
-    error, optimizer = nn.SquaredError(), optim.SGD(model.parameters(), lr)
-    if way.endswith("fit"):
-        compile = way == "compiled fit" and "always"
-        settings = {"epochs": epochs, "batch_size": 1, "shuffle": False, "compile": compile}
-        assert tg.fit(model, X, T, loss=error, optimizer=optimizer, **settings).compiled == bool(compile)
-        return
+    """The first calls of a compiled step are traces. So three epochs with η = 0 come before the real ones."""
+    error, optimizer = nn.SquaredError(), optim.SGD(model.parameters(), 0.0)
+
+    def start_after_three(run):
+        optimizer.lr = lr if run.epoch >= 3 else 0.0
 
     def step(x, t):
         optimizer.zero_grad()
         error(model(x), t).backward()
         optimizer.step()
 
-    step = tg.jit(step) if way == "jit" else step
-    for _ in range(epochs):
-        for x, t in zip(X, T):
-            step(x, t)
+    if way.endswith("fit"):
+        compile = way == "compiled fit" and "always"
+        settings = {"batch_size": 1, "shuffle": False, "callbacks": [start_after_three], "compile": compile}
+        history = tg.fit(model, X, T, loss=error, optimizer=optimizer, epochs=3 + epochs, **settings)
+        assert history.compiled == bool(compile)
+        return
+    step = warmed(tg.jit(step), X[0], T[0]) if way == "jit" else step
+    optimizer.lr = lr
+    for x, t in [*zip(X, T)] * epochs:
+        step(x, t)
+
+
+def warmed(function, *arguments):
+    for _ in range(3):
+        function(*arguments)
+    assert function.compiled
+    return function
 
 
 def assert_close(got, expected, tolerance=1e-12):
@@ -98,7 +110,7 @@ def test_every_delta_and_gradient(seed, way):
         nn.SquaredError()(x, t).backward()
         return [(S.grad, layer.weight.grad, layer.bias.grad) for S, layer in zip(sums, list(model)[::2])]
 
-    gradients = tg.jit(gradients) if way == "jit" else gradients
+    gradients = warmed(tg.jit(gradients), X[0], T[0]) if way == "jit" else gradients
     for x, t in zip(X[:10], T):
         for got, delta, inputs in zip(gradients(x, t), *backpropagation(layers, x, t), strict=True):
             for gradient, expected in zip(got, (-delta, -np.outer(delta, inputs), -delta), strict=True):

@@ -11,7 +11,7 @@ from tinygrad_nn import nn, optim
 from tinygrad_nn.arrays import as_array
 from tinygrad_nn.classic.coding import Coding, as_labels
 from tinygrad_nn.classic.inputs import as_table, check_rate
-from tinygrad_nn.classic.layer import OneLayer
+from tinygrad_nn.classic.layer import OneLayer, longest_squared
 from tinygrad_nn.classic.record import Trail
 from tinygrad_nn.training import Run
 
@@ -21,10 +21,11 @@ class Adaline(OneLayer):
     """w ← w + η(t − w·x)x for one example at a time, which settles near the least-squares weights.
 
     Labels 0 and 1 are the targets as they are, and are told apart at S = ½. Others become ±1, apart at 0.
-    A random bias starts near that level. Standardise X first, or the rule is very slow to settle.
+    A random start puts every S near that level. Standardise X first, or the rule is very slow to settle.
 
     Args:
-        lr: η. By default 0.1 / max(|x|² + 1), with which the rule cannot diverge; `lr_` holds it.
+        lr: η. By default min(0.1, 2 / examples) / max(|x|² + 1), which `lr_` then holds. That cannot
+            diverge, and the last rows do not undo the first even if the data are sorted by class.
         tol: stop once an epoch's mean of (t − o)x is this small for every weight, relative to the sizes
             of t and x. 0 runs all the epochs, unless the weights repeat exactly.
         regression: y holds real targets, one or several for each row, and `predict` returns S.
@@ -52,13 +53,14 @@ class Adaline(OneLayer):
         y = as_labels(y, len(X))
         coding = None if self.regression else Coding.of(y, None)
         targets = as_array(y, np.float64).reshape(len(X), -1) if coding is None else coding.encode(y)
-        longest = float(np.max(np.sum(X * X, axis=1))) + self.learn_bias
-        lr = 0.1 / (longest or 1) if self.lr is None else check_rate(self.lr)
+        longest = longest_squared(X, self.learn_bias) or 1
+        lr = min(0.1, 2 / len(X)) / longest if self.lr is None else check_rate(self.lr)
         boundary = 0.0 if coding is None else (coding.low + 1) / 2
-        model = nn.Sequential(self._starting_layer(X.shape[1], targets.shape[1], boundary), nn.Identity())
+        layer = self._starting_layer(X.shape[1], targets.shape[1], boundary, longest**-0.5)
+        model = nn.Sequential(layer, nn.Identity())
         trail = Trail(model, X, targets, lr)
         # Each weight is measured against the size of its own input, so that units do not matter.
-        sizes = np.outer(_root_mean_square(targets), [*_root_mean_square(X), 1])
+        sizes = np.outer(_sizes(targets), [*_sizes(X), 1])
         allowed = self.tol * lr * len(X) * sizes
 
         def stop_if_settled(run: Run) -> None:
@@ -73,5 +75,6 @@ class Adaline(OneLayer):
         return self
 
 
-def _root_mean_square(table: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean(table * table, axis=0))
+def _sizes(table: np.ndarray) -> np.ndarray:
+    """Each column's root mean square, or 1 for a column of zeros."""
+    return np.where(table.any(axis=0), np.sqrt(np.mean(table * table, axis=0)), 1)

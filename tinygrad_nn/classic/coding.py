@@ -62,6 +62,8 @@ def as_labels(y: Any, rows: int) -> np.ndarray:
     labels = np.array(y, dtype=None if hasattr(y, "dtype") else object)
     if labels.ndim not in (1, 2) or len(labels) != rows or labels.size == 0:
         raise ValueError(f"X has {rows} rows, so y must have as many labels; it has shape {labels.shape}")
+    if isinstance(y, np.ma.MaskedArray):
+        _refuse(y, np.ma.getmaskarray(y))
     if labels.dtype == object:
         text = np.array([isinstance(label, str) for label in labels.flat])
         number = np.array([isinstance(label, int | float | np.number | np.bool_) for label in labels.flat])

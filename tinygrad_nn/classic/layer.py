@@ -15,6 +15,11 @@ from tinygrad_nn.classic.record import Record, Trail, of_units
 from tinygrad_nn.training import Run, fit
 
 
+def longest_squared(X: np.ndarray, with_bias: bool) -> float:
+    """The largest |x|², with a bias as an input of 1. An update moves S by η(t − o) times at most this."""
+    return float(np.max(np.sum(X * X, axis=1))) + with_bias
+
+
 class OneLayer:
     """The base of `Perceptron` and `Adaline`, which choose the activation and say when to stop."""
 
@@ -28,11 +33,11 @@ class OneLayer:
     #: The value of S from which a unit counts as firing.
     _boundary: float
 
-    def _starting_layer(self, features: int, units: int, boundary: float = 0) -> nn.Linear:
+    def _starting_layer(self, features: int, units: int, boundary: float = 0, scale: float = 1) -> nn.Linear:
         weights, bias = self.weights, self.bias
         if weights is None:
             drawn = numpy_generator().uniform(-0.05, 0.05, (units, features + 1))
-            weights = drawn[:, 1:]
+            weights = scale * drawn[:, 1:]
             bias = boundary + drawn[:, 0] if bias is None and self.learn_bias else bias
         layer = nn.Linear.from_weights(
             as_weights(weights, (units, features), "weights"),
@@ -94,13 +99,14 @@ class OneLayer:
         return self.decision_function(X) if self._coding is None else self._coding.decode(self._scores(X))
 
     def score(self, X: Any, y: Any) -> float:
-        """The share of rows that are predicted rightly; for regression, R²."""
+        """The share of rows that are predicted rightly; for regression, R² (NaN if y is constant)."""
         predicted = self.predict(X)
         y = as_labels(y, len(predicted))
         if y.shape != predicted.shape:
             raise ValueError(f"the predictions have shape {predicted.shape}, but y has shape {y.shape}")
         if self._coding is None:
-            return float(1 - np.sum((y - predicted) ** 2) / np.sum((y - y.mean(axis=0)) ** 2))
+            spread = np.sum((y - y.mean(axis=0)) ** 2)
+            return float(1 - np.sum((y - predicted) ** 2) / spread) if spread else np.nan
         return float((predicted == y).reshape(len(y), -1).all(axis=1).mean())
 
     def __repr__(self) -> str:

@@ -11,13 +11,10 @@ from tinygrad_nn import nn, optim
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.classic.coding import Coding, as_labels
 from tinygrad_nn.classic.inputs import as_table, check_rate
-from tinygrad_nn.classic.layer import OneLayer
+from tinygrad_nn.classic.layer import OneLayer, longest_squared
 from tinygrad_nn.classic.pocket import Pocket
 from tinygrad_nn.classic.record import Record, Trail
 from tinygrad_nn.training import Run
-
-#: A sum this far below the threshold counts as on it: with a pencil 0.3 − 0.1 − 0.2 is 0, in floats −3e-17.
-_TIE = 1e-9
 
 
 @dataclass(eq=False, repr=False)
@@ -64,8 +61,9 @@ class Perceptron(OneLayer):
         labels = as_labels(y, len(X))
         coding = Coding.of(labels, self.activation)
         targets = coding.encode(labels)
-        # The tolerance shrinks with the most that one update moves S, or tiny steps would all look like ties.
-        boundary = -_TIE * min(1.0, lr * float(np.max(np.sum(X * X, axis=1)) + self.learn_bias))
+        # With a pencil 0.3 − 0.1 − 0.2 is 0, and in floats −3e-17. So a sum just below the threshold counts
+        # as on it: by a billionth of the most that one update moves S, and always far less than η.
+        boundary = -lr * min(1e-9 * longest_squared(X, self.learn_bias), 1e-6)
         layer = self._starting_layer(X.shape[1], targets.shape[1])
         model = nn.Sequential(layer, nn.Sign(boundary) if coding.low else nn.Step(boundary))
         trail, loss = Trail(model, X, targets, lr), _Mistakes()

@@ -1,0 +1,1 @@
+"""The parts of `alvinn.py`: its network, a camera, simulated roads, real frames, and pictures."""

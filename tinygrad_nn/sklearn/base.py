@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Options, StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from tinygrad_nn import nn
@@ -19,6 +20,7 @@ from tinygrad_nn.sklearn.holdout import Holdout, held_out_rows
 from tinygrad_nn.sklearn.network import ACTIVATIONS, Weights, build, initial_weights, output_sums
 from tinygrad_nn.training.data import Examples
 
+DTYPES = [StrOptions({"auto", "float32", "float64"}), Options(type, {np.float32, np.float64})]
 _FORMATS: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 
 
@@ -68,6 +70,7 @@ class BaseMLP(_Fitted, BaseEstimator):
     epsilon: float = 1e-8
     n_iter_no_change: int | float = 10
     max_fun: int = 15000
+    dtype: Any = "auto"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on `X` of shape (n, features), from new weights unless `warm_start` is set."""

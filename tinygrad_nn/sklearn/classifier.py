@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import log_expit, log_softmax
+from scipy.special import expit, softmax
 from sklearn import neural_network
 from sklearn.base import ClassifierMixin
 from sklearn.utils import column_or_1d
@@ -15,13 +15,13 @@ from sklearn.utils.class_weight import compute_class_weight, compute_sample_weig
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
-from tinygrad_nn.sklearn.base import BaseMLP, is_stochastic
+from tinygrad_nn.sklearn.base import DTYPES, BaseMLP, is_stochastic
 from tinygrad_nn.training.data import Examples, is_sparse
 
 
 @dataclass(repr=False, eq=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):
-    """A multi-layer perceptron for classes, with the arguments of scikit-learn's, and `class_weight`.
+    """A multi-layer perceptron for classes, with the arguments of scikit-learn's and two more.
 
     It lowers the mean cross-entropy plus ½ `alpha` Σ w² / n for a batch of n rows. y has a label for each
     row, or shape (n, labels) with 0s and 1s where a row may have several. `early_stopping` goes by the loss
@@ -29,6 +29,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     `class_weight` multiplies the weight of each row: a dict from class to weight, or "balanced", which gives
     every class the same total. With several labels it is "balanced" or a list with a dict for each column.
+    `dtype` is the precision of "adam" and "sgd": "auto" takes that of X, or float32 for a large job.
 
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "differ", "differ", "same"]
     >>> MLPClassifier(8, "tanh", solver="lbfgs", random_state=0).fit(X, y).predict([[1, 0], [1, 1]]).tolist()
@@ -38,6 +39,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **neural_network.MLPClassifier._parameter_constraints,
         "class_weight": [dict, list, StrOptions({"balanced"}), None],
+        "dtype": DTYPES,
     }
 
     hidden_layer_sizes: Any = (100,)
@@ -60,14 +62,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n, classes), in the order of `classes_`."""
-        return np.exp(self.predict_log_proba(X))
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """The logarithm of `predict_proba`, finite even where that rounds to 0."""
         sums = self._sums(X)
         if self.out_activation_ == "softmax":
-            return log_softmax(sums, axis=1)
-        return log_expit(sums if self._multilabel else np.hstack([-sums, sums]))
+            return softmax(sums, axis=1)
+        # 1 − p would round a small probability of the first class to 0.
+        return expit(sums if self._multilabel else np.hstack([-sums, sums]))
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -91,7 +95,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             raise ValueError("a y with several columns must hold only 0 and 1, in a column for each label")
         self._settle_classes(y, fresh, partial, classes)
         if self._multilabel:
-            target = y
+            target = y.astype(bool)
         else:
             target = y[:, None] == self.classes_
             if not (known := target.any(axis=1)).all():
@@ -99,7 +103,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             target = target if self.out_activation_ == "softmax" else target[:, 1:]
         if self.class_weight is not None:
             weight = self._class_weights(y, weight, partial) * (1 if weight is None else weight)
-        return Examples(X, target.astype(X.dtype), weight)
+        return Examples(X, target, weight)
 
     def _settle_classes(self, y: np.ndarray, fresh: bool, partial: bool, classes: Any) -> None:
         several = y.ndim == 2
@@ -123,8 +127,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         """The factor that `class_weight` gives each row."""
         if partial and self.class_weight == "balanced":
             raise ValueError(
-                'partial_fit cannot work out class_weight="balanced" from a part of the data; pass a dict, '
-                "such as sklearn.utils.compute_class_weight gives the numbers for"
+                'partial_fit cannot work out class_weight="balanced" from a part of the data; pass a dict. '
+                "sklearn.utils.compute_class_weight finds its numbers from a larger sample"
             )
         if self._multilabel:
             factors = compute_sample_weight(self.class_weight, y)

@@ -12,9 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from tinygrad_nn import optim
 from tinygrad_nn.arrays import Array
 from tinygrad_nn.autograd.random import seeded
+from tinygrad_nn.autograd.tensor import wrap
 from tinygrad_nn.optim.optimizer import Group, Optimizer, flushed
 from tinygrad_nn.sklearn.holdout import Holdout
 from tinygrad_nn.sklearn.network import PenalisedLoss, Weights, build, load, weights_of
+from tinygrad_nn.sklearn.plan import in_batches, precision
 from tinygrad_nn.training.data import Examples
 from tinygrad_nn.training.fitting import fit
 from tinygrad_nn.training.run import Run
@@ -33,7 +35,7 @@ class Momentum(Optimizer):
 
     def update(self, weight: Array, gradient: Array, state: dict[str, Array], group: Group) -> Array:
         push = -group["lr"] * gradient
-        velocity = state["velocity"] = flushed(group["momentum"] * state.get("velocity", 0) + push)
+        velocity = state["velocity"] = flushed(group["momentum"] * state["velocity"] + push)
         return weight + (group["momentum"] * velocity + push if group["nesterov"] else velocity)
 
 
@@ -41,7 +43,7 @@ class Adam(optim.Adam):
     """Adam with eps added to √v before the correction of its bias, and not after."""
 
     def update(self, weight: Array, gradient: Array, state: dict[str, Array], group: Group) -> Array:
-        t = (state.get("step", np.float64(0)) + 1).item()
+        t = (state["step"] + 1).item()
         eps = group["eps"] / (1 - group["betas"][1] ** t) ** 0.5
         return super().update(weight, gradient, state, Group(group, eps=eps))
 
@@ -67,13 +69,22 @@ class Descent:
                 self.parameters, {"lr": rate, "momentum": mlp.momentum, "nesterov": mlp.nesterovs_momentum}
             )
         )
+        for parameter in self.parameters:  # with the state there from the start, one trace fewer is needed
+            state = self.optimizer.state[parameter]
+            state |= {name: wrap(np.zeros_like(parameter.array)) for name in self.optimizer.moments}
+            if mlp.solver == "adam":
+                state["step"] = wrap(np.float64(0))
         self.lowest, self.stalls = math.inf, 0
 
     def train(
         self, mlp: BaseMLP, examples: Examples, holdout: Holdout | None, partial: bool, seed: int
     ) -> tuple[Weights, list[float]]:
         """Go on from the estimator's weights. Returns the new ones, and the loss in each epoch."""
+        epochs = 1 if partial else mlp.max_iter
+        work = epochs * sum(coef.size for coef in mlp.coefs_)
+        self._convert(precision(examples, mlp.dtype, mlp.coefs_[0].dtype, work))
         load((mlp.coefs_, mlp.intercepts_), self.parameters)  # the user may have edited them
+        batched, batch_size = in_batches(examples, mlp.batch_size, mlp.shuffle)
         losses: list[float] = []
         schedule = mlp.learning_rate if mlp.solver == "sgd" else "constant"
 
@@ -101,13 +112,13 @@ class Descent:
             with seeded(seed):
                 history = fit(
                     self.network,
-                    examples.X,
-                    examples.y,
-                    sample_weight=examples.weight,
-                    loss=PenalisedLoss(self.parameters, mlp.out_activation_, mlp.alpha, examples.weight),
+                    batched.X,
+                    batched.y,
+                    sample_weight=batched.weight,
+                    loss=PenalisedLoss(self.parameters, mlp.out_activation_, mlp.alpha, batched.weight),
                     optimizer=self.optimizer,
-                    epochs=1 if partial else mlp.max_iter,
-                    batch_size=_batch_size(mlp.batch_size, len(examples)),
+                    epochs=epochs,
+                    batch_size=batch_size,
                     shuffle=mlp.shuffle,
                     callbacks=[after_epoch],
                     progress=False,
@@ -124,6 +135,11 @@ class Descent:
                 )
         return holdout.best[2] if holdout and holdout.best else weights_of(self.parameters), losses
 
+    def _convert(self, dtype: np.dtype) -> None:
+        if dtype != self.parameters[0].dtype:
+            self.network.astype(dtype)
+            self.optimizer.load_state_dict(self.optimizer.state_dict())  # which converts the moments
+
     def _count_stall(self, loss: float, tol: float) -> None:
         self.stalls = 0 if loss <= self.lowest - tol else self.stalls + 1
         self.lowest = min(self.lowest, loss)
@@ -132,11 +148,3 @@ class Descent:
 def _say(mlp: BaseMLP, line: str) -> None:
     if mlp.verbose:
         print(line)
-
-
-def _batch_size(wanted: int | str, rows: int) -> int:
-    if isinstance(wanted, str):
-        return min(200, rows)
-    if wanted > rows:
-        warnings.warn(f"Got `batch_size` {wanted} for {rows} rows, so it is clipped to {rows}", stacklevel=2)
-    return min(wanted, rows)

@@ -201,10 +201,10 @@ def test_auto_takes_float32_only_for_a_large_job_on_ordinary_numbers():
 
 
 def test_the_weights_have_the_dtype_of_the_data_whatever_the_precision():
-    single, double = regressor(dtype="float32").fit(X, REAL), regressor().fit(X, REAL)
+    single, double = regressor(dtype="float32").fit(X, REAL), regressor(dtype=X.dtype).fit(X, REAL)
     assert single.coefs_[0].dtype == single.predict(X).dtype == np.float64
     assert_array_equal(single.coefs_[0], single.coefs_[0].astype(np.float32))
-    single.set_params(dtype="float64").partial_fit(X, REAL)  # and Adam's moments come along
+    single.set_params(dtype=X.dtype).partial_fit(X, REAL)  # and Adam's moments come along
     assert_same_weights(single, double.partial_fit(X, REAL), 1e-5)
     for solver in ("adam", "lbfgs"):
         model = classifier(solver=solver).fit(X.astype(np.float32), CLASSES)

@@ -20,7 +20,11 @@ from tinygrad_nn.sklearn.holdout import Holdout, held_out_rows
 from tinygrad_nn.sklearn.network import ACTIVATIONS, Weights, build, initial_weights, output_sums
 from tinygrad_nn.training.data import Examples
 
-DTYPES = [StrOptions({"auto", "float32", "float64"}), Options(type, {np.float32, np.float64})]
+DTYPES = [
+    StrOptions({"auto", "float32", "float64"}),
+    Options(type, {np.float32, np.float64}),
+    Options(np.dtype, {np.dtype(np.float32), np.dtype(np.float64)}),
+]
 _FORMATS: dict[str, Any] = {"accept_sparse": "csr", "dtype": (np.float64, np.float32)}
 
 

@@ -233,22 +233,31 @@ def check(ok: Array, message: str, values: Array = None, error: type[Exception] 
         raise error(message)
 
 
+_NESTS = (list, tuple, dict)
+
+
 def map_nested(function: Callable[[Any], Any], nest: Any) -> Any:
     """Apply `function` to everything inside nested lists, tuples and dicts, and keep the nesting.
 
     >>> map_nested(abs, {"a": [-1, (2, -3)]})
     {'a': [1, (2, 3)]}
     """
+    if not isinstance(nest, _NESTS):
+        return function(nest)
     if isinstance(nest, dict):
         return {key: map_nested(function, item) for key, item in nest.items()}
-    if isinstance(nest, (list, tuple)):
-        items = [map_nested(function, item) for item in nest]
-        return getattr(nest, "_make", type(nest))(items)  # named tuples are built by _make
-    return function(nest)
+    items = [map_nested(function, item) for item in nest]
+    return getattr(nest, "_make", type(nest))(items)  # named tuples are built by _make
 
 
 def leaves(nest: Any) -> list[Any]:
     """Everything inside nested lists, tuples and dicts, in the order of `map_nested`."""
+    if not isinstance(nest, _NESTS):
+        return [nest]
     found: list[Any] = []
-    map_nested(found.append, nest)
+    for item in nest.values() if isinstance(nest, dict) else nest:
+        if isinstance(item, _NESTS):
+            found += leaves(item)
+        else:
+            found.append(item)
     return found

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy import linalg
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tinygrad_nn import arrays
 from tinygrad_nn.arrays import leaves, map_nested
@@ -315,6 +316,8 @@ case(np.repeat, X(2, 2), 2, axis=-1)
 case(np.repeat, X(3, 1), [2, 0, 1], axis=0)
 case(np.roll, X(2, 3), (1, -4), (0, -1))
 case(np.roll, X(3), 0, 0)
+case(sliding_window_view, X(2, 3), (2, 2))
+case(sliding_window_view, X(1, 4), 3, axis=-1)
 case(np.meshgrid, X(2), X(3))
 case(np.meshgrid, X(2), [1, 2], indexing="ij", sparse=True)
 case(np.pad, X(2, 2), 1)
@@ -374,6 +377,7 @@ case(arrays.take, X(2, 1, 2), ([0, 1], slice(None), [1, 1]))
 case(arrays.index_set, np.zeros(3), slice(1, None), X(1, 2))
 case(arrays.index_set, X(3), slice(2), [X(), 1.0], through=written)
 case(arrays.index_set, X(4), X(), through=lambda x, value: written(x, x > 0, value))
+case(arrays.index_set, X(3, 2), X(2), through=lambda x, row: written(x, x[:, 0] > 0, row))
 case(arrays.index_add, np.zeros(3), np.array([2, 0, 2]), X())
 case("piece", X(2, 3), index=(1,), reference=lambda x, index: x[index].copy())
 case(np.take, X(2, 3), [[5, 0], [0, -1]])
@@ -402,6 +406,8 @@ def subtract_in_place(x, y):
 
 
 case(np.put_along_axis, X(2, 3), np.array([[2], [0]]), X(2, 1), 1, through=after(np.put_along_axis))
+case(np.copyto, X(2, 3), X(3), through=after(lambda x, y: np.copyto(x, y, where=MASK)))
+case(np.clip, X(3), through=after(lambda x: np.clip(x, -1, 1, out=x)))
 case(np.fill_diagonal, X(2, 3), X(), through=after(np.fill_diagonal))
 case("in place", X(3), X(), through=after(subtract_in_place))
 case(arrays.check, P(2), through=lambda x: [arrays.check(x > 0, "{} is negative", x), x * x][1])
@@ -512,3 +518,12 @@ for mode in ("full", "same", "valid"):
     for function in (np.convolve, np.correlate):
         case(function, X(3), X(2), mode)
         case(function, X(2), X(4), mode)
+case(np.logspace, X(), 1, 3, base=2.0)
+case(np.vander, V([0.0, -1.5]), 3)
+case(np.vander, X(2), increasing=True)
+case(
+    np.piecewise, V([-1.0, 0.5, 2.0]), through=lambda x: np.piecewise(x, [x > 0, x > 1], [np.log, 3, np.sin])
+)
+case(np.apply_along_axis, lambda lane: np.outer(lane, lane[:1]), 0, X(2, 3))
+case(np.apply_along_axis, np.prod, -1, X(2, 2))
+case(np.array, X(2), through=lambda x: np.array([[x[1], x[0] * x[1]], -x], like=x))

@@ -51,6 +51,16 @@ def detect_anomaly() -> Iterator[None]:
         yield
 
 
+def newly_non_finite(node: Node) -> Any:
+    """Which elements of a node's output are NaN, or an ∞ that the op made and did not merely pass on."""
+    output = _values(node.output)
+    if output is None or np.isfinite(output).all():
+        return np.False_
+    infinite = [np.isinf(x) for x in map(_values, node.inputs) if x is not None]
+    passed_on = sum(infinite if _by_element(node) else [x.any() for x in infinite], np.False_)
+    return np.isnan(output) | (np.isinf(output) & ~passed_on)
+
+
 class _PlacedNode(Node):
     """A node that knows which line of the user's code made it."""
 
@@ -68,19 +78,11 @@ class _Watcher:
         node.line = line
         if result._node is not None:
             result._node = node
-        output = _values(node.output)
-        if output is None or np.isfinite(output).all():
-            return
-        infinite = [np.isinf(x) for x in map(_values, inputs) if x is not None]
-        if _by_element(node):
-            passed_on = sum(infinite, np.False_)
-        else:
-            passed_on = np.bool_(any(x.any() for x in infinite))
-        bad = np.isnan(output) | (np.isinf(output) & ~passed_on)
+        bad = newly_non_finite(node)
         if bad.any():
             place = _first(bad)
             _raise(
-                f"{op.name} made {output[place]}{_at(place)} of its result",
+                f"{op.name} made {np.asarray(_values(node.output))[place]}{_at(place)} of its result",
                 node,
                 place,
                 wrap(node.output, node),

@@ -64,18 +64,14 @@ class Batch:
 class Batched(ArrayLike):
     """Looks like one example, and holds them all in `stack`, one in each row."""
 
-    __slots__ = ("batch", "stack")
+    __slots__ = ("batch", "dtype", "ndim", "shape", "stack")
+    dtype: np.dtype
+    ndim: int
+    shape: Shape
 
     def __init__(self, stack: Array, batch: Batch) -> None:
         self.stack, self.batch = stack, batch
-
-    @property
-    def shape(self) -> Shape:
-        return self.stack.shape[1:]
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.stack.dtype
+        self.shape, self.ndim, self.dtype = stack.shape[1:], stack.ndim - 1, stack.dtype
 
     def _surely_finite(self) -> bool:
         return surely_finite(self.stack)
@@ -96,10 +92,16 @@ class Batched(ArrayLike):
             return NotImplemented
         return _RULES.get(function, _one_by_one)(batch, function, *args, **kwargs)
 
+    def __mul__(self, other: Any) -> Any:
+        """Most of a backward pass is a batch of gradients times a slope that they all share."""
+        if type(other) in (int, float) or (type(other) is np.ndarray and other.ndim <= self.ndim):
+            return Batched(self.stack * other, self.batch)
+        return np.multiply(self, other)
+
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError(
-            "inside vmap this value differs from example to example, so it cannot steer an `if` or become "
-            "a number or an ndarray; use np.where and NumPy's other functions on it"
+            "inside vmap this value differs from example to example, so it cannot steer an `if`, become "
+            "a number or an ndarray, or index an ndarray; use np.where, NumPy's other functions, and Tensors"
         )
 
     __array__ = __bool__ = __float__ = __int__ = __index__ = item = tolist = _refuse
@@ -265,7 +267,7 @@ def _matmul(batch: Batch, function: Any, a: Array, b: Array) -> Array:
         return Batched((rows @ b).reshape(a.stack.shape[:-1] + b.shape[1:]), batch)
     if not batch.holds(a) and a.ndim <= 2:
         if b.ndim == 1:
-            return b @ a.T
+            return _matmul(batch, function, b, a.T)
         return b.mT @ a if a.ndim == 1 else (b.mT @ a.T).mT
     if b.ndim == 1:
         return (a @ b[:, None])[..., 0]
@@ -291,7 +293,7 @@ def _parts(index: Any) -> tuple[Any, ...]:
 
 def _take_shared(batch: Batch, array: Array, index: tuple[Any, ...]) -> Batched:
     """`array[index]`, where the examples share the array and differ in the index."""
-    parts = [x if x is None or x is ... or type(x) is slice else operand(x) for x in index]
+    parts: list[Any] = [x if x is None or x is ... or type(x) is slice else operand(x) for x in index]
     advanced = [k for k, x in enumerate(parts) if hasattr(x, "shape")]
     if any(batch.holds(x) and x.dtype == bool for x in parts):
         _refuse_ragged()
@@ -329,9 +331,11 @@ def _take(batch: Batch, function: Any, array: Array, index: Any) -> Batched:
 def _write(batch: Batch, function: Any, array: Array, index: Any, values: Array) -> Batched:
     if is_basic(index):
         stack, places = batch.stack(array), (slice(None), *_parts(index))
-        ndim = stand_in(array)[(*places[1:], *[...] * (... not in places))].ndim
+        ndim = stand_in(array)[index].ndim
     else:
         stack, places, ndim = _in_flat_stack(batch, array, index)
+    if getattr(values, "ndim", 0) > ndim:  # NumPy lets the values have more axes, if those have length 1
+        values = values.reshape(values.shape[values.ndim - ndim :])
     return Batched(
         function(stack, places, batch.aligned(values, ndim)).reshape((batch.size, *array.shape)), batch
     )

@@ -1,4 +1,4 @@
-"""Turning a Tensor into something else: an ndarray, a number, text or a copy. None loses a gradient unasked."""
+"""Turning a Tensor into an ndarray, a number, text or a copy, without losing a gradient unasked."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ class Conversions(ArrayLike):
         view.flags.writeable = False
         return view
 
-    def item(self: Any) -> Any:
-        """The only element, as a Python number."""
-        return self.array.item()
+    def item(self: Any, *index: Any) -> Any:
+        """The only element, or the one at `index`, as a Python number."""
+        return self.array.item(*index)
 
     def tolist(self: Any) -> Any:
         return self.array.tolist()

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tinygrad_nn.arrays import as_array, leaves, map_nested
+from tinygrad_nn.arrays import as_array, leaves
 from tinygrad_nn.autograd.modes import no_grad, switched
 from tinygrad_nn.autograd.results import rebuilt
 from tinygrad_nn.autograd.tape import Tape
@@ -44,7 +44,7 @@ def gradcheck(
     True
     >>> gradcheck(np.sin, [0.5], grad=np.sin)  # doctest: +ELLIPSIS
     Traceback (most recent call last):
-    tinygrad_nn.autograd.gradcheck.GradientError: ... input 0[0] is 0.47942554, but finite differences give 0.87758256
+    tinygrad_nn.autograd.gradcheck.GradientError: ... input 0[0] is 0.47942554, but ... give 0.87758256
     """
     if order < 1:
         raise ValueError(f"order must be at least 1, got {order}")
@@ -84,19 +84,19 @@ class _Arguments:
         kinds = [
             x.dtype.kind if isinstance(x, np.ndarray | np.generic | Tensor) else type(x) for x in self.given
         ]
-        self.places = [k for k, kind in enumerate(kinds) if kind in ("f", float)]
+        floats = [k for k, kind in enumerate(kinds) if kind in ("f", float)]
+        whole = [k for k, kind in enumerate(kinds) if kind in ("i", "u", int)]
         spy = _Spy()
+        with no_grad():
+            trial = [as_array(x) if k in (floats or whole) else x for k, x in enumerate(self.given)]
         with spy.watching():
-            f(
-                *map_nested(
-                    lambda x: (x.numpy() if by_hand else x.detach()) if isinstance(x, Tensor) else x,
-                    self.inputs,
-                )
-            )
+            for k in () if by_hand else floats or whole:
+                trial[k] = Tensor(trial[k])
+            f(*rebuilt(self.inputs, trial))
         self.outside = list(spy.before.values())
         self.weights = [] if by_hand else [x for x, _, node in self.outside if node and x.is_leaf]
-        if not self.places and not self.weights:  # otherwise whole numbers are labels, indices or counts
-            self.places = [k for k, kind in enumerate(kinds) if kind in ("i", "u", int)]
+        # Beside other things to differentiate by, whole numbers are labels, indices or counts.
+        self.places = floats if floats or self.weights else whole
         if not self.places and not self.weights:
             raise ValueError("gradcheck got nothing to differentiate by: no numbers, and no tracked Tensors")
         with no_grad():
@@ -266,12 +266,13 @@ class _Check:
                 seeds[k][place] = 1
                 one = float(np.asarray(tape.pull(seeds, selects=True)[position])[element])
                 if not self._close(one, float(slopes[k][place])):
-                    ours, numeric = one, slopes[k][place]
+                    ours, numeric = one, float(slopes[k][place])
                     whole = "the output" if len(self.outputs) == 1 else f"output {k}"
                     subject = (whole if self.level == 1 else f"the gradient of {self.names[k]}") + _at(place)
                     break
+        level = "" if self.level == 1 else f"at order {self.level}, "
         return (
-            f"{'' if self.level == 1 else f'at order {self.level}, '}the derivative of {subject} with respect to "
+            f"{level}the derivative of {subject} with respect to "
             f"{self.names[position]}{_at(element)} is {ours:.8g}, but finite differences give {numeric:.8g}"
         )
 

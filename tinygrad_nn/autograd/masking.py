@@ -49,7 +49,7 @@ def finite_or_used(x: Array, g: Array, axis: int) -> Array:
     return np.where((g != 0).any(axis=axis, keepdims=True) | np.isfinite(x), x, 0)
 
 
-_BITS = {np.dtype(np.float32): np.dtype(np.int32), np.dtype(np.float64): np.dtype(np.int64)}
+_BITS: dict[Any, Any] = {np.dtype(np.float32): np.dtype(np.int32), np.dtype(np.float64): np.dtype(np.int64)}
 
 
 def only_where(keep: Array, values: Array) -> Array:

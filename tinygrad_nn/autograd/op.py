@@ -14,6 +14,7 @@ from tinygrad_nn.autograd.backward import Node
 from tinygrad_nn.autograd.masking import mask_elements
 from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.user_code import UserRules, on_read_only
 
 #: `rule(grad, output, *inputs, **options)` is the gradient for one input, given `grad` for the output.
 Rule: TypeAlias = Callable[..., Array]
@@ -31,7 +32,7 @@ class Op:
     selects: bool = False
     #: Runs a rule behind an op that selects, so that dropped elements cannot spread NaN.
     mask: Callable[..., Array] | None = None
-    #: `accumulate(total, grad, in_place, **options)` is `total + rule(...)`, for an op that has a quicker way.
+    #: `accumulate(total, grad, in_place, **options)` is a quicker way to `total + rule(...)`.
     accumulate: Callable[..., Array] | None = None
 
     def __call__(self, *operands: Any, **options: Any) -> Any:
@@ -106,17 +107,6 @@ def stacked(operand: Any) -> Any:
     return np.stack([stacked(item) for item in operand]) if holds_tensors(operand) else operand
 
 
-class UserRules(tuple[Rule | None, ...]):
-    """A user's rules. Running past the last one is an error, never a lost gradient."""
-
-    name: str
-
-    def __getitem__(self, position: Any) -> Any:
-        if position >= len(self):
-            raise TypeError(f"{self.name} has no gradient rule for input {position}; give one, or None")
-        return super().__getitem__(position)
-
-
 class EachInput:
     """The rules of an op with any number of inputs: `rule(position, grad, output, *inputs)` serves all."""
 
@@ -143,6 +133,7 @@ def op(
     >>> x.grad
     Tensor(12.)
     """
-    checked = UserRules(rules)
-    checked.name = name or getattr(forward, "__name__", "op").replace("<lambda>", "op")
-    return Op(checked.name, forward, checked, mask=mask_elements if elementwise else None)
+    name = name or getattr(forward, "__name__", "op").replace("<lambda>", "op")
+    return Op(
+        name, on_read_only(forward), UserRules(name, rules), mask=mask_elements if elementwise else None
+    )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from tinygrad_nn.arrays import Array, ArrayLike, as_array, index_add, leaves, ma
 from tinygrad_nn.autograd.masking import mask_elements
 from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.op import EachInput, Op, Rule, holds_tensors, stacked
-from tinygrad_nn.autograd.tensor import FUNCTIONS, Tensor, wrap
+from tinygrad_nn.autograd.tensor import FUNCTIONS, Tensor, as_tensor, wrap
 from tinygrad_nn.autograd.views import View
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -49,6 +49,8 @@ def implements(*functions: Any) -> Callable[[_Function], _Function]:
 
     def register(implementation: _Function) -> _Function:
         FUNCTIONS.update(dict.fromkeys(functions, implementation))
+        if isinstance(implementation, FunctionType) and "<" in implementation.__qualname__:
+            implementation.__qualname__ = getattr(functions[0], "__name__", "")  # for errors about keywords
         return implementation
 
     return register
@@ -74,11 +76,10 @@ def viewing(cut: Callable[..., Array], source: Any, shared: bool | None = None, 
         if shared is None:
             shared = np.may_share_memory(result._array, source.array)
         if shared:
-            result._view = View(source, functools.partial(cut, **options), MODE.get().recording)
+            result._view = View(source, cut, options, MODE.get().recording)
     return result
 
 
-@implements(None)
 def without_gradient(function: Callable[..., Any], args: Any, kwargs: Any, name: str | None = None) -> Any:
     """Run a function that has no rule, unless that would lose a gradient."""
 
@@ -108,6 +109,16 @@ def _is_inexact(x: Any) -> bool:
     )
 
 
+@implements(None)
+def _other_call(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """A function that is not in the table, or a call with `out=`."""
+    if "out" not in kwargs:
+        return without_gradient(function, args, kwargs)
+    out, kwargs = kwargs["out"], {key: x for key, x in kwargs.items() if key != "out"}
+    result = function(*args, **kwargs)
+    return result if out is None else _write(out, as_tensor(result))
+
+
 @implements(np.ufunc)
 def _ufunc(ufunc: np.ufunc, how: str, *inputs: Any, out: Any = None, **kwargs: Any) -> Any:
     """A ufunc that has no op, or has keywords, or is used through a method such as `np.add.reduce`."""
@@ -123,7 +134,7 @@ def _ufunc(ufunc: np.ufunc, how: str, *inputs: Any, out: Any = None, **kwargs: A
         if kwargs.get("dtype") is not None and np.dtype(kwargs["dtype"]) != bool:
             inputs = tuple(operand(x).astype(kwargs["dtype"]) for x in inputs)
         if "where" in kwargs:  # NumPy skips the other elements, so they must raise no warning
-            inputs = tuple(np.where(kwargs["where"], x, True) for x in inputs)
+            inputs = tuple(np.where(kwargs["where"], x, True) if np.ndim(x) else x for x in inputs)
         result = FUNCTIONS[ufunc](*inputs)
         if "where" in kwargs:
             result = np.where(kwargs["where"], result, False if out is None else out[0])
@@ -135,7 +146,7 @@ def _ufunc(ufunc: np.ufunc, how: str, *inputs: Any, out: Any = None, **kwargs: A
             kwargs["out"] = np.array(out[0])
         result = without_gradient(ufunc if how == "__call__" else getattr(ufunc, how), inputs, kwargs, name)
         result = wrap(result) if isinstance(result, np.generic) else result
-    return result if out is None else _write(*out, result)
+    return result if out is None else _write(out[0], result)
 
 
 def _write(target: Any, result: Any) -> Any:
@@ -170,7 +181,8 @@ def _in_place(ufunc: np.ufunc, target: Tensor, other: Any) -> Tensor:
     """`target += other`, and the like."""
     result = FUNCTIONS[ufunc](target, other)
     # In NumPy a computed scalar never changes: after `b = a; b += 1`, `a` is as it was.
-    computed = not target.is_leaf or (MODE.get().inline and target._node is None and type(target) is Tensor)
-    if computed and not target.shape and target._view is None:
-        return result
+    if not target.shape and target._view is None:
+        inside_vmap = MODE.get().inline and isinstance(target._array, ArrayLike)
+        if inside_vmap or not target.is_leaf:
+            return result
     return _write(target, result)

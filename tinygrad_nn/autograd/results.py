@@ -1,4 +1,4 @@
-"""What the transforms hand back: fresh arrays for SciPy and the like, or Tensors for a caller that uses them."""
+"""What the transforms hand back: fresh arrays for SciPy and the like, or else Tensors."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -12,11 +13,12 @@ from tinygrad_nn.arrays import Array, leaves
 from tinygrad_nn.autograd.backward import Node, backpropagate, nodes_behind, ranks
 from tinygrad_nn.autograd.batched import Batch, Batched
 from tinygrad_nn.autograd.modes import MODE, Mode
-from tinygrad_nn.autograd.op import EachInput, Op, UserRules
+from tinygrad_nn.autograd.op import EachInput, Op
 from tinygrad_nn.autograd.ops.arithmetic import unchanged
 from tinygrad_nn.autograd.registry import floating
 from tinygrad_nn.autograd.results import rebuilt
 from tinygrad_nn.autograd.tensor import Tensor, as_tensor, wrap
+from tinygrad_nn.autograd.user_code import UserRules
 from tinygrad_nn.autograd.vmap import vmap
 
 # Each argument gets a node of its own, so that it is told apart from other uses of the same Tensor.
@@ -25,6 +27,8 @@ _ARGUMENT = Op("argument", lambda x: x, (unchanged,))
 # One root above all outputs. A row of a Jacobian drops the other outputs, as indexing would.
 _SEEDS = EachInput(lambda position, g, y, *outputs, seeds: seeds[position])
 _ROOTS = {selects: Op("outputs", lambda: None, _SEEDS, selects) for selects in (False, True)}
+
+_rank = operator.attrgetter("rank")
 
 #: Up to this many rows of a Jacobian are quicker one by one than as a batch.
 _FEW_ROWS = 4
@@ -38,8 +42,7 @@ class Tape:
     def __init__(self, f: Callable[..., Any], arguments: Sequence[Any], has_aux: bool = False) -> None:
         mode = MODE.get()
         self.recording = mode.recording
-        given = [floating(as_tensor(x)) for x in leaves(arguments)]
-        contents = [(x.array, x._node if mode.recording else None) for x in given]
+        contents = [_argument(x, mode.recording) for x in leaves(arguments)]
         self.start = next(ranks)
         self.targets = [Node(_ARGUMENT, (parent,), (x,), {}, x) for x, parent in contents]
         token = MODE.set(Mode(True, mode.tracer, True, mode.watcher))
@@ -51,17 +54,12 @@ class Tape:
             raise TypeError(
                 f"with has_aux=True the function must return (result, aux), got {type(result).__name__}"
             )
-        self.result, self.aux = result if has_aux else (result, None)
+        self.result = result[0] if has_aux else result
+        self.aux = result[1] if has_aux else None
         self.outputs = [_output(y) for y in leaves(self.result)]
-
-    @cached_property
-    def nodes(self) -> set[Node]:
-        return nodes_behind([y._node for y in self.outputs], self.start)
-
-    @cached_property
-    def tracked(self) -> bool:
-        """Whether the result depends on a Tensor from outside whose gradient someone may ask for."""
-        return self.recording and any(node.rank > self.start for node in self.nodes)
+        self.nodes = nodes_behind([y._node for y in self.outputs], self.start)
+        #: Whether the result depends on a Tensor from outside, whose gradient someone may ask for.
+        self.tracked = mode.recording and max(map(_rank, self.nodes), default=self.start) > self.start
 
     def pull(self, seeds: Sequence[Array], selects: bool = False) -> list[Array]:
         """The gradient of each argument, given one for each output. A seed of None stands for zeros."""
@@ -115,6 +113,8 @@ class Tape:
         def pull(seed: Array) -> list[Array]:
             return self.pull([seed if k == position else None for k in range(len(self.outputs))], y.size > 1)
 
+        if not y.shape:
+            return pull(y.dtype.type(1))
         step = 1
         if y.size > _FEW_ROWS and self._all_numpy:
             elements = sum(node.output.size for node in self.nodes if node.rank < self.start and node.op)
@@ -136,6 +136,16 @@ class Tape:
             (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(y.shape + node.output.shape)
             for node, parts in zip(self.targets, zip(*pieces))
         ]
+
+
+def _argument(x: Any, recording: bool) -> tuple[Array, Node | None]:
+    """An argument's values as floating-point numbers that nobody else can change, and its node."""
+    if type(x) is float:
+        return np.float64(x), None
+    if type(x) is np.ndarray and x.dtype == np.float64:
+        return x.copy(order="K"), None
+    x = floating(as_tensor(x))
+    return x.array, x._node if recording else None
 
 
 def _output(y: Any) -> Tensor:

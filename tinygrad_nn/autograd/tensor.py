@@ -257,7 +257,7 @@ class Tensor(Conversions):
         return FUNCTIONS[np.ufunc](ufunc, how, *inputs, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in FUNCTIONS:
+        if function in FUNCTIONS and "out" not in kwargs:
             return FUNCTIONS[function](*args, **kwargs)
         return FUNCTIONS[None](function, args, kwargs)
 

@@ -37,14 +37,8 @@ def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> 
     @functools.wraps(f, updated=())
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
         call = _Call.of(f, argnums, has_aux, args, kwargs)
-        if isinstance(call.result, list | tuple | dict) or call.outputs[0].size != 1:
-            raise TypeError(
-                f"grad needs a function with a scalar result, got {_described(call.result)}: "
-                "sum it, or use jacobian, or say has_aux=True if it returns (value, extras)"
-            )
-        (y,) = call.outputs
-        gradients = call.pull([np.ones(y.shape, y.dtype)[()]])
-        return call.with_aux(call.handed(call.result, [y])), call.handed(call.chosen, gradients)
+        gradient = call.gradient()
+        return call.with_aux(call.handed(call.result, call.outputs)), gradient
 
     return value_and_gradient
 
@@ -57,12 +51,11 @@ def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     >>> float(grad(grad(lambda x: x**3))(2.0))
     12.0
     """
-    both = value_and_grad(f, argnums, has_aux)
 
     @functools.wraps(f, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:
-        value, gradients = both(*args, **kwargs)
-        return (gradients, value[1]) if has_aux else gradients
+        call = _Call.of(f, argnums, has_aux, args, kwargs)
+        return call.with_aux(call.gradient())
 
     return gradient
 
@@ -160,10 +153,11 @@ class _Call(Tape):
     @classmethod
     def of(cls, f: Function, argnums: Argnums, has_aux: bool, args: Sequence[Any], kwargs: Any) -> _Call:
         """Call `f` with all its arguments, and follow those at `argnums`."""
-        positions = [argnums] if isinstance(argnums, int | np.integer) else list(argnums)
-        if not all(-len(args) <= k < len(args) for k in positions):
+        single = isinstance(argnums, (int, np.integer))
+        positions: list[Any] = [argnums] if single else [*argnums]  # type: ignore[misc]
+        if not positions or not -len(args) <= min(positions) <= max(positions) < len(args):
             raise TypeError(f"argnums is {argnums}, but the call has {len(args)} positional arguments")
-        if len({k % len(args) for k in positions}) < len(positions):
+        if not single and len({k % len(args) for k in positions}) < len(positions):
             raise ValueError(f"argnums {argnums} names an argument twice")
 
         def partial(*followed: Any) -> Any:
@@ -173,8 +167,19 @@ class _Call(Tape):
             return f(*every, **kwargs)
 
         arguments = tuple([args[k] for k in positions])
-        chosen = arguments[0] if isinstance(argnums, int | np.integer) else arguments
+        chosen = arguments[0] if single else arguments
         return cls(partial, arguments, has_aux, chosen, any_tensor((args, kwargs)))
+
+    def gradient(self) -> Any:
+        if isinstance(self.result, (list, tuple, dict)) or self.outputs[0].size != 1:
+            raise TypeError(
+                f"grad needs a function with a scalar result, got {_described(self.result)}: "
+                "sum it, or use jacobian, or say has_aux=True if it returns (value, extras)"
+            )
+        y = self.outputs[0]._array
+        return self.handed(
+            self.chosen, self.pull([np.ones(y.shape, y.dtype) if y.shape else y.dtype.type(1)])
+        )
 
     def handed(self, nest: Any, items: Sequence[Array], seeds: Any = None) -> Any:
         """`items` as the caller gets them, nested like `nest`."""
@@ -201,15 +206,10 @@ def _matched(given: Any, nest: Any, arrays: Sequence[Array], what: str) -> list[
     def in_order(given: Any, part: Any) -> list[Any]:
         if not isinstance(part, list | tuple | dict):
             return [given]
-        keys = list(part) if isinstance(part, dict) else range(len(part))
-        kind = dict if isinstance(part, dict) else list | tuple
-        if (
-            not isinstance(given, kind)
-            or len(given) != len(part)
-            or (kind is dict and set(given) != set(keys))
-        ):  # type: ignore[arg-type]
+        keys = _keys(part)
+        if not isinstance(given, list | tuple | dict) or set(_keys(given)) != set(keys):
             raise ValueError(f"expected a {what} like {_described(part)}, got {_described(given)}")
-        return [x for key in keys for x in in_order(given[key], part[key])]  # type: ignore[index]
+        return [x for key in keys for x in in_order(given[key], part[key])]
 
     seeds = [
         as_tensor(x, like.dtype if like.dtype.kind == "f" else None)
@@ -219,6 +219,10 @@ def _matched(given: Any, nest: Any, arrays: Sequence[Array], what: str) -> list[
         if seed.shape != like.shape:
             raise ValueError(f"expected a {what} of shape {like.shape}, got shape {seed.shape}")
     return seeds
+
+
+def _keys(nest: Any) -> list[Any]:
+    return list(nest if isinstance(nest, dict) else range(len(nest)))
 
 
 def _described(nest: Any) -> str:

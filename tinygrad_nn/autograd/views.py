@@ -15,7 +15,8 @@ import numpy as np
 from tinygrad_nn.arrays import Array, index_set
 from tinygrad_nn.autograd.modes import MODE, switched
 
-_Cuts: TypeAlias = tuple[Callable[[Array], Array], "_Cuts | None"]  # the latest cut, and those before it
+#: The latest cut, its options, and the cuts before it.
+_Cuts: TypeAlias = tuple[Callable[..., Array], dict[str, Any], "_Cuts | None"]
 
 
 class View:
@@ -27,22 +28,24 @@ class View:
     detached: bool
     recording: bool
 
-    def __init__(self, source: Any, cut: Callable[[Array], Array], recording: bool) -> None:
+    def __init__(
+        self, source: Any, cut: Callable[..., Array], options: dict[str, Any], recording: bool
+    ) -> None:
         earlier = source._view
         self.base = source if earlier is None else earlier.base
-        self.cuts = (cut, earlier and earlier.cuts)
+        self.cuts = (cut, options, earlier and earlier.cuts)
         self.recording = recording and (earlier is None or earlier.recording)
         self.detached = earlier is not None and earlier.detached
         self.seen = self.base.array
 
     def _cut(self, array: Array) -> Array:
-        cuts: list[Callable[[Array], Array]] = []
+        cuts = []
         link: _Cuts | None = self.cuts
         while link is not None:
-            cut, link = link
-            cuts.append(cut)
-        for cut in reversed(cuts):
-            array = cut(array)
+            cut, options, link = link
+            cuts.append((cut, options))
+        for cut, options in reversed(cuts):
+            array = cut(array, **options)
         return array
 
     def refresh(self, tensor: Any) -> None:
@@ -63,8 +66,10 @@ class View:
                 )
             self.recording = not base.requires_grad
         places = self._cut(np.arange(base.size).reshape(base.shape))
-        if places.size > 1 and 0 in places.strides and np.unique(places).size < places.size:
-            raise ValueError("a broadcast Tensor is read-only, as in NumPy; write to a .copy() of it")
+        if isinstance(places, np.ndarray) and not places.flags.writeable:
+            raise ValueError(
+                "a broadcast or windowed view is read-only, as in NumPy; write to a .copy() of it"
+            )
         with switched(recording=self.recording and MODE.get().recording):
             base.assign(index_set(base.reshape(-1), places, values).reshape(base.shape))
 
@@ -75,11 +80,11 @@ class Whole(View):
     __slots__ = ()
 
     def __init__(self, source: Any) -> None:
-        super().__init__(source, lambda x: x[...], recording=False)
+        super().__init__(source, lambda x: x[...], {}, recording=False)
         self.detached = True
 
     def write(self, values: Array) -> None:
-        if self.cuts[1] is None:
+        if self.cuts[-1] is None:
             self.base.data = values
         else:
             super().write(values)

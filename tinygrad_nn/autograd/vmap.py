@@ -49,7 +49,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         mode = MODE.get()
         batch, start = Batch(sizes[0]), next(ranks)
         with switched(tracer=_Fence(mode.tracer), inline=True):
-            inner = [x if stack is None else _enter(batch, stack) for x, stack in zip(given, stacks)]
+            inner = [_shared(x) if stack is None else _enter(batch, stack) for x, stack in zip(given, stacks)]
             inner_args, inner_kwargs = rebuilt((args, kwargs), inner)
             result = f(*inner_args, **inner_kwargs)
             outputs = [y if y is None else as_tensor(y) for y in leaves(result)]
@@ -84,15 +84,21 @@ def _axis_first(x: Any, axis: int) -> Tensor:
             f"vmap cannot map over axis {axis} of shape {x.shape}. Give None in in_axes for an argument "
             "that all examples share, and an array, not a list, for one that is mapped"
         )
-    return np.moveaxis(x, axis, 0) if axis else x  # type: ignore[return-value]
+    return np.moveaxis(x, axis, 0) if axis else x
 
 
-def _placed(y: Tensor, is_batched: bool, batch: Batch, axis: int | None) -> Array:
+def _shared(x: Any) -> Any:
+    """An ndarray becomes a Tensor, which an index that differs between examples can read from."""
+    return Tensor(x) if type(x) is np.ndarray and x.dtype.kind in "biuf" else x
+
+
+def _placed(y: Array, is_batched: bool, batch: Batch, axis: int | None) -> Array:
     if axis is None:
         if is_batched:
             raise ValueError("out_axes is None for a result that differs from example to example")
         return y
-    return np.moveaxis(y if is_batched else batch.stack(y), 0, axis)
+    stack = y if is_batched else batch.stack(y)
+    return np.moveaxis(stack, 0, axis) if axis else stack
 
 
 class _Fence:

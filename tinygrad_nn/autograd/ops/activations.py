@@ -12,7 +12,7 @@ from tinygrad_nn.autograd.registry import define, elementwise, floating, impleme
 
 
 def _sigmoid(x: Array) -> Array:
-    e = np.exp(np.minimum(x, 40.0))  # beyond 40 the result rounds to 1
+    e = np.exp(np.minimum(x, 10.0 if x.dtype.char == "e" else 40.0))  # beyond that the result rounds to 1
     return e / (1 + e)
 
 

@@ -107,7 +107,7 @@ def astype(x: Array, dtype: Any, /, *, copy: bool = True) -> Array:
 
 
 @implements(np.copy, np.positive, np.conjugate)
-def copy(a: Array, order: str = "K") -> Array:
+def copy(a: Array, order: str = "K", subok: bool = False) -> Array:
     return _copy(a)
 
 
@@ -123,6 +123,17 @@ def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arra
     for condition, choice in reversed(list(zip(condlist, choicelist))):
         default = _where(condition, choice, default)
     return default
+
+
+@implements(np.piecewise)
+def piecewise(
+    x: Array, condlist: Sequence[Array], funclist: Sequence[Any], *args: Any, **options: Any
+) -> Array:
+    """Each function is given all of `x`, so that no shape depends on values."""
+    with np.errstate(all="ignore"):
+        pieces = [f(x, *args, **options) if callable(f) else f for f in funclist]
+    default = pieces.pop() if len(pieces) == len(condlist) + 1 else 0
+    return select(condlist[::-1], pieces[::-1], default).astype(x.dtype)  # the last true condition wins
 
 
 @implements(np.nan_to_num)

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tinygrad_nn.arrays import Array, index_set, leaves, take
 from tinygrad_nn.autograd.ops.indexing import as_plain, sliced
 from tinygrad_nn.autograd.ops.shaping import stand_in
+from tinygrad_nn.autograd.ops.windows import windows
 from tinygrad_nn.autograd.registry import implements, operand, viewing
 from tinygrad_nn.autograd.tensor import as_tensor
 
@@ -51,6 +53,22 @@ def block(arrays: Any) -> Array:
 
     ndim = max(depth(arrays), *map(np.ndim, leaves(arrays)))
     return joined(arrays) if type(arrays) is list else arrays.copy()
+
+
+@implements(np.array)
+def from_items(data: Any, dtype: Any = None) -> Array:
+    """NumPy hands this over only when asked to: `np.array([a, b], like=a)`."""
+    return as_tensor(operand(data), dtype).copy()
+
+
+@implements(np.apply_along_axis)
+def apply_along_axis(func1d: Any, axis: int, arr: Array, *args: Any, **options: Any) -> Array:
+    axis = normalize_axis_index(axis, arr.ndim)
+    lanes = np.moveaxis(arr, axis, -1)
+    results = np.stack([operand(func1d(lanes[k], *args, **options)) for k in np.ndindex(lanes.shape[:-1])])
+    results = results.reshape(lanes.shape[:-1] + results.shape[1:])
+    added = results.ndim - (arr.ndim - 1)
+    return np.moveaxis(results, range(-added, 0), range(axis, axis + added))
 
 
 @implements(np.append)
@@ -123,6 +141,18 @@ def roll(a: Array, shift: Any, axis: Any = None) -> Array:
         cut = -int(steps) % max(1, a.shape[along])
         a = np.concatenate([sliced(a, along, cut), sliced(a, along, 0, cut)], along)
     return a
+
+
+def _sliding(x: Array, sizes: Sequence[int], axes: Sequence[int]) -> Array:
+    for size, axis in zip(sizes, axes, strict=True):
+        x = np.moveaxis(windows(x, axis=axis, size=size, stride=1, dilation=1), axis + 1, -1)
+    return x
+
+
+@implements(sliding_window_view)
+def sliding_windows(x: Array, window_shape: Any, axis: Any = None) -> Array:
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
+    return viewing(_sliding, x, True, sizes=np.atleast_1d(window_shape).tolist(), axes=axes)
 
 
 @implements(np.meshgrid)
@@ -200,11 +230,15 @@ def diag(v: Array, k: int = 0) -> Array:
     return diagflat(v, k) if v.ndim == 1 else diagonal(v, k)
 
 
+def _on_or_below(m: Array, k: int) -> np.ndarray:
+    return np.tri(m.shape[-2:][0], m.shape[-1], k, bool)
+
+
 @implements(np.tril)
 def tril(m: Array, k: int = 0) -> Array:
-    return np.where(np.tri(*m.shape[-2:], k=k, dtype=bool), m, np.zeros((), m.dtype))
+    return np.where(_on_or_below(m, k), m, np.zeros((), m.dtype))
 
 
 @implements(np.triu)
 def triu(m: Array, k: int = 0) -> Array:
-    return np.where(np.tri(*m.shape[-2:], k=k - 1, dtype=bool), np.zeros((), m.dtype), m)
+    return np.where(_on_or_below(m, k - 1), np.zeros((), m.dtype), m)

@@ -61,7 +61,7 @@ def _parsed(operands: Sequence[Any]) -> tuple[list[_Term], list[Hashable]]:
     """The terms and the output's labels. The axes under `...` are labelled −1, −2, ... from the right."""
     if not isinstance(operands[0], str):  # einsum(a, [0, 1], b, [1, 2], [0, 2])
         alphabet = string.ascii_uppercase + string.ascii_lowercase
-        lists = [*operands[1::2], *operands[-1:] * (len(operands) % 2)]  # type: ignore[operator]
+        lists = [*operands[1::2], *[operands[-1]] * (len(operands) % 2)]
         texts = ["".join("..." if k is ... else alphabet[k] for k in numbers) for numbers in lists]
         count = len(operands) // 2
         operands = ["->".join([",".join(texts[:count]), *texts[count:]]), *operands[: 2 * count : 2]]
@@ -91,7 +91,7 @@ def _parsed(operands: Sequence[Any]) -> tuple[list[_Term], list[Hashable]]:
 
 @implements(np.einsum)
 def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Array:
-    """Terms are multiplied two at a time, the pair with the smallest result first, whatever `optimize` says."""
+    """The pair of terms with the smallest product goes first, whatever `optimize` says."""
     given, output = _parsed(operands)
     lengths: dict[Hashable, int] = {}
     for a, labels in given:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import operator
 from typing import Any
@@ -17,26 +18,34 @@ from tinygrad_nn.autograd.ops.arithmetic import unchanged
 from tinygrad_nn.autograd.registry import define, implements, operand, viewing, without_gradient
 from tinygrad_nn.autograd.tensor import Tensor, as_tensor
 
+_WHOLE = {int, type(None)}
+
+
+def _own_part(part: Any) -> Any:
+    if type(part) is slice:
+        if type(part.start) in _WHOLE and type(part.stop) in _WHOLE and type(part.step) in _WHOLE:
+            return part
+        return slice(*[x if x is None else operator.index(x) for x in (part.start, part.stop, part.step)])
+    if type(part) in _WHOLE or part is ...:
+        return part
+    if isinstance(part, np.integer):
+        return int(part)
+    if isinstance(part, Tensor) or holds_tensors(part):
+        return stacked(part).array
+    if isinstance(part, ArrayLike):
+        return part.copy()
+    if isinstance(part, list | tuple) and not np.size(part):
+        return np.array(part, dtype=np.intp)
+    return np.array(part) if isinstance(part, np.ndarray) or np.iterable(part) else part
+
 
 def _own_index(index: Any) -> tuple[Any, ...]:
     """The index as a tuple that holds no Tensor, and nothing that its owner could still change."""
+    return tuple(map(_own_part, index)) if isinstance(index, tuple) else (_own_part(index),)
 
-    def own(part: Any) -> Any:
-        if type(part) is int or part is None or part is ...:
-            return part
-        if isinstance(part, Tensor):
-            return part.array
-        if type(part) is slice:
-            return slice(*[x if x is None else operator.index(x) for x in (part.start, part.stop, part.step)])
-        if holds_tensors(part):
-            return stacked(part).array
-        if isinstance(part, ArrayLike):
-            return part.copy()
-        if isinstance(part, list | tuple) and not np.size(part):
-            return np.array(part, dtype=np.intp)
-        return np.array(part) if isinstance(part, np.ndarray) or np.iterable(part) else part
 
-    return tuple(map(own, index if isinstance(index, tuple) else (index,)))
+def _read(x: Array, index: tuple[Any, ...]) -> Array:
+    return x[index] if is_basic(index) else take(x, index)
 
 
 def _put_back(g: Array, y: Array, x: Array, index: Any) -> Array:
@@ -62,10 +71,12 @@ def _written(g: Array, y: Array, x: Array, values: Array, index: Any) -> Array:
     )
 
 
-_take = define("take", lambda x, index: take(x, index), _put_back, selects=True, accumulate=_add_into)
+_take = define("take", _read, _put_back, selects=True, accumulate=_add_into)
+
+_take_all = dataclasses.replace(_take, selects=False)
 
 #: `x[index]` for a basic index, where the other pieces of `x` are used too, so that nothing is dropped.
-piece = define("piece", _take.forward, _put_back, accumulate=_add_into)
+piece = define("piece", _read, _put_back, accumulate=_add_into)
 
 _index_add = define(
     "index_add",
@@ -89,10 +100,13 @@ def _as_operand(array: Array) -> Tensor:
 @implements(take)
 def _getitem(array: Array, index: Any) -> Array:
     array, index = _as_operand(array), _own_index(index)
-    element = len(index) == array.ndim and all(
-        type(part) is int or isinstance(part, np.integer) for part in index
-    )
-    return viewing(_take, array, is_basic(index) and not element, index=index)
+    kinds = [*map(type, index)]
+    if kinds.count(int) == len(array._array.shape) == len(kinds) or not is_basic(index):
+        return _take(array, index=index)  # one element is a copy in NumPy too
+    view = viewing(_take, array, True, index=index)
+    if view._node is not None and view._array.size == array._array.size:
+        view._node.op = _take_all  # `x[:, None]` drops nothing, so nothing behind it may be masked
+    return view
 
 
 def _storable(x: Tensor, values: Any) -> Any:
@@ -112,10 +126,12 @@ def _added(x: Array, index: Any, values: Any) -> Array:
 def _set(x: Array, index: Any, values: Any) -> Array:
     x, index = _as_operand(x), _own_index(index)
     values = _storable(x, values)
-    mask = index[0] if len(index) == 1 else None
-    if isinstance(mask, ArrayLike) and mask.dtype == bool and np.ndim(values) == 0 and mask.shape == x.shape:
-        # `x[x < 0] = 0` in a form whose shapes do not depend on values, for vmap and the compiler.
-        return np.where(mask, as_tensor(values, x.dtype), x)
+    mask: Array = index[0] if len(index) == 1 else None
+    if isinstance(mask, ArrayLike) and mask.dtype == bool and mask.shape == x.shape[: mask.ndim]:
+        values, rest = as_tensor(values, x.dtype), x.shape[mask.ndim :]
+        if values.ndim <= len(rest):
+            # `x[x < 0] = 0` in a form whose shapes do not depend on values, for vmap and the compiler.
+            return np.where(mask.reshape(mask.shape + (1,) * len(rest)), np.broadcast_to(values, rest), x)
     return _index_set(x, values, index=index)
 
 
@@ -170,6 +186,13 @@ def take_along_axis(arr: Array, indices: Array, axis: int | None = -1) -> Array:
 @implements(np.put_along_axis)
 def put_along_axis(arr: Array, indices: Array, values: Array, axis: int) -> None:
     arr[_each_lane(arr.shape, operand(indices), axis)] = values
+
+
+@implements(np.copyto)
+def copyto(dst: Array, src: Array, casting: str = "same_kind", where: Array = True) -> None:
+    if not np.can_cast(operand(src).dtype, dst.dtype, casting):  # type: ignore[arg-type]
+        raise TypeError(f"cannot write {operand(src).dtype} into {dst.dtype} with casting={casting!r}")
+    dst[...] = src if where is True else np.where(where, src, dst)
 
 
 @implements(np.fill_diagonal)

@@ -201,7 +201,8 @@ def multi_dot(arrays: Sequence[Array]) -> Array:
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Array, /, *, axis: Axis = None, keepdims: bool = False, ord: float = 2) -> Array:
     """At the zero vector, where the norm has a corner, the gradient is zero."""
-    x, over = floating(x), {"axis": axis, "keepdims": keepdims}
+    x = floating(x)
+    over: dict[str, Any] = {"axis": axis, "keepdims": keepdims}
     if ord == 2:
         return root(np.sum(x * x, **over), degree=2)
     if ord == 0:

@@ -89,6 +89,17 @@ def linspace(
     return (points, span / (num - endpoint) if num > endpoint else np.nan) if retstep else points
 
 
+@implements(np.logspace)
+def logspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True, base: float = 10.0) -> Array:
+    return base ** linspace(start, stop, num, endpoint)
+
+
+@implements(np.vander)
+def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
+    powers = np.arange(len(x) if N is None else N)
+    return x.astype(np.promote_types(x.dtype, int))[:, None] ** (powers if increasing else powers[::-1])
+
+
 @implements(np.interp)
 def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
     x, xp, fp = (operand(a).astype(np.float64, copy=False) for a in (x, xp, fp))
@@ -121,7 +132,8 @@ def convolve(a: Array, v: Array, mode: str = "full") -> Array:
     margins = {"full": (n - 1, n - 1), "same": (n // 2, (n - 1) // 2), "valid": (0, 0)}
     if mode not in margins or long.ndim != 1 or short.ndim != 1 or not n:
         raise ValueError(
-            f'expected two vectors and mode "full", "same" or "valid", got {long.shape}, {short.shape} and {mode!r}'
+            'expected two vectors and mode "full", "same" or "valid", '
+            f"got {long.shape}, {short.shape} and {mode!r}"
         )
     return windows(np.pad(long, margins[mode]), axis=0, size=n, stride=1, dilation=1) @ np.flip(short)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.arrays import Array
-from tinygrad_nn.autograd.masking import finite_or_used
+from tinygrad_nn.autograd.masking import finite_or_used, surely_finite
 from tinygrad_nn.autograd.op import Rule
 from tinygrad_nn.autograd.ops.arithmetic import unchanged
 from tinygrad_nn.autograd.registry import define, implements, operand
@@ -28,7 +28,7 @@ def _as_matrices(g: Array, a: Array, b: Array) -> tuple[Array, Array, Array]:
 
 
 def _matmul_left(g: Array, y: Array, a: Array, b: Array, masked: bool = False) -> Array:
-    if not masked and b.ndim == 2:
+    if b.ndim == 2 and (not masked or surely_finite(b)):
         return g @ b.T
     g, _, right = _as_matrices(g, a, b)
     if masked:
@@ -37,7 +37,7 @@ def _matmul_left(g: Array, y: Array, a: Array, b: Array, masked: bool = False) -
 
 
 def _matmul_right(g: Array, y: Array, a: Array, b: Array, masked: bool = False) -> Array:
-    if not masked and a.ndim == 2 and b.ndim <= 2:
+    if a.ndim == 2 and b.ndim <= 2 and (not masked or surely_finite(a)):
         return a.T @ g
     g, left, _ = _as_matrices(g, a, b)
     if masked:

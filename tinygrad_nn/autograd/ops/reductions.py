@@ -61,19 +61,26 @@ def _selected(a: Array, where: Array, neutral: Any, dtype: Any = None) -> Array:
     return a if where is True else np.where(where, a, np.array(neutral, a.dtype))
 
 
-@implements(np.sum, (np.add, "reduce"))
-def sum(
-    a: Array,
-    axis: Axis = None,
-    dtype: Any = None,
-    *,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Array = True,
-) -> Array:
-    total = _sum(_selected(a, where, 0, dtype), axis=axis, keepdims=keepdims)
-    total = total if initial is None else total + initial
-    return total if dtype is None else total.astype(dtype, copy=False)
+def _reduction(reduce: Callable[..., Array], ufunc: np.ufunc) -> Callable[..., Array]:
+    """NumPy's keywords around `reduce(a, axis=, keepdims=)`."""
+
+    def reduction(
+        a: Array,
+        axis: Axis = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Array = True,
+    ) -> Array:
+        total = reduce(_selected(a, where, ufunc.identity, dtype), axis=axis, keepdims=keepdims)
+        total = total if initial is None else ufunc(total, initial)
+        return total if dtype is None else total.astype(dtype, copy=False)
+
+    return reduction
+
+
+sum = implements(np.sum, (np.add, "reduce"))(_reduction(_sum, np.add))
 
 
 def number_selected(a: Array, axis: Axis, keepdims: bool, where: Array, dtype: Any) -> Array:
@@ -147,7 +154,7 @@ def _product_of_others(g: Array, y: Array, x: Array, axis: int) -> Array:
     return g * before * after
 
 
-_cumsum = define(
+_cumsum: Op = define(
     "cumsum",
     lambda x, axis: np.cumsum(x, axis),
     lambda g, y, x, axis: np.flip(_cumsum(np.flip(g, axis), axis=axis), axis),
@@ -177,23 +184,13 @@ implements(np.cumsum, (np.add, "accumulate"))(_running(_cumsum))
 implements(np.cumprod, (np.multiply, "accumulate"))(_running(_cumprod))
 
 
-@implements(np.prod, (np.multiply, "reduce"))
-def prod(
-    a: Array,
-    axis: Axis = None,
-    dtype: Any = None,
-    *,
-    keepdims: bool = False,
-    initial: Any = None,
-    where: Array = True,
-) -> Array:
-    a = _selected(a, where, 1, dtype)
+def _product(a: Array, axis: Axis, keepdims: bool) -> Array:
     axes = axes_of(a, axis)
     shape = [1 if k in axes else n for k, n in enumerate(a.shape) if keepdims or k not in axes]
-    lanes = merged(a, axes)
-    total = _prod(lanes, axis=lanes.ndim - 1).reshape(shape)
-    total = total.copy() if initial is None else total * initial
-    return total if dtype is None else total.astype(dtype, copy=False)
+    return _prod(merged(a, axes), axis=a.ndim - len(axes)).reshape(shape).copy()
+
+
+implements(np.prod, (np.multiply, "reduce"))(_reduction(_product, np.multiply))
 
 
 def merged(a: Array, axes: tuple[int, ...]) -> Array:

@@ -106,11 +106,11 @@ def quantile(a: Array, q: Any, axis: Axis = None, *, keepdims: bool = False) -> 
     )
 
 
-implements(np.percentile)(
-    lambda a, q, axis=None, **options: quantile(
-        a, q / 100 if np.isscalar(q) else np.divide(q, 100), axis, **options
-    )
-)
+@implements(np.percentile)
+def percentile(a: Array, q: Any, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    return quantile(a, q / 100 if type(q) in (int, float) else np.divide(q, 100), axis, keepdims=keepdims)
+
+
 implements(np.median)(lambda a, axis=None, **options: quantile(a, 0.5, axis, **options))
 
 

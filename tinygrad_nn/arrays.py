@@ -152,6 +152,9 @@ def as_array(data: Any, dtype: Any = None) -> np.ndarray:
         raise TypeError("a masked array would lose its mask; fill it first with .filled(value)")
     array = np.array(data if type(data) in (np.ndarray, list) else np.asarray(data))
     if array.dtype.kind == "O" and not any(isinstance(item, str | None) for item in array.flat):
+        for item in array.flat:
+            if not hasattr(item, "__float__"):
+                raise TypeError(f"expected real numbers, got {type(item).__name__}")
         array = array.astype(np.float64)  # a table whose columns differ in type
     if array.dtype.kind not in "biuf":
         found = {"c": "complex numbers", "U": "text", "S": "text", "O": "text or None"}

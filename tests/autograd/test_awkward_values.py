@@ -109,6 +109,13 @@ def test_what_is_kept_keeps_its_infinite_or_undefined_slope():
     assert_allclose(tg.jacobian(np.sqrt)(np.array([0.0, 4, 4, 4, 4])), np.diag([inf] + [0.25] * 4))
 
 
+def test_a_squared_length_keeps_its_curvature_at_zero(run):
+    def hessians(x):
+        return tg.hessian(lambda x: np.linalg.norm(x) ** 2)(x), tg.hessian(lambda x: np.square(np.std(x)))(x)
+
+    assert_allclose(run(hessians, np.zeros(2)), [[[2, 0], [0, 2]], [[0.5, -0.5], [-0.5, 0.5]]])
+
+
 def test_values_at_extremes(run):
     def values(x, nothing):
         scores = np.concatenate([x[1:2], nothing[:1], x[1:2]])[None]

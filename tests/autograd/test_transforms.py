@@ -176,6 +176,8 @@ def test_a_model_as_a_function_of_its_weights():
         (r"scalar result, got shape \(3,\)", lambda: tg.grad(np.sin)(X)),
         ("has_aux=True if", lambda: tg.grad(lambda x: (x, x))(1.0)),
         (r"must return \(result, aux\)", lambda: tg.grad(np.sin, has_aux=True)(1.0)),
+        ("for a vector, pass np.array", lambda: tg.grad(lambda x: np.sum(x**2))([1.0, 2.0])),
+        ("real numbers, got Linear", lambda: tg.grad(lambda model: model(X))(nn.Linear(3, 1))),
         ("returned None", lambda: tg.grad(lambda x: None)(1.0)),
         ("argnums is 1, but the call has 1", lambda: tg.grad(np.sin, 1)(1.0)),
         ("twice", lambda: tg.grad(np.sin, (0, -1))(1.0)),

@@ -48,6 +48,12 @@ class Tape:
         token = MODE.set(Mode(True, mode.tracer, True, mode.watcher))
         try:
             result = f(*rebuilt(arguments, [wrap(node.output, node) for node in self.targets]))
+        except (TypeError, AttributeError) as error:
+            if any(type(x) is list and x and isinstance(x[0], int | float) for x in arguments):
+                error.add_note(
+                    "A list of numbers arrives as a list of Tensors; for a vector, pass np.array([...])."
+                )
+            raise
         finally:
             MODE.reset(token)
         if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):

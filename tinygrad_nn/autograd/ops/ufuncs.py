@@ -10,8 +10,9 @@ import numpy as np
 from tinygrad_nn.arrays import Array
 from tinygrad_nn.autograd.masking import only_where
 from tinygrad_nn.autograd.ops.activations import sigmoid
-from tinygrad_nn.autograd.ops.arithmetic import unchanged
+from tinygrad_nn.autograd.ops.arithmetic import power, unchanged
 from tinygrad_nn.autograd.registry import elementwise, floating, implements, operand
+from tinygrad_nn.autograd.tensor import wrap
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
@@ -26,7 +27,7 @@ elementwise(np.log10, lambda g, y, x: g / (x * _LN10))
 elementwise(np.log1p, lambda g, y, x: g / (1 + x))
 elementwise(np.sqrt, lambda g, y, x: g / (2 * y))
 elementwise(np.cbrt, lambda g, y, x: g / (3 * y * y))
-elementwise(np.square, lambda g, y, x: g * 2 * x)
+_square = elementwise(np.square, lambda g, y, x: g * 2 * x)
 elementwise(np.reciprocal, lambda g, y, x: -g * y * y)
 implements(np.float_power)(lambda a, b: np.power(operand(a).astype(np.float64), b))
 
@@ -56,6 +57,30 @@ root = elementwise(
     lambda g, y, x, degree: _over(g, 2 * y) if degree == 2 else _over(g * y, degree * x),
     forward=lambda x, degree: np.sqrt(x) if degree == 2 else x ** (1 / degree),
 )
+
+
+def _under_root(x: Any) -> Array:
+    """What `x` is the square root of, if it is a recorded length, else None.
+
+    A squared length is smooth at 0, but the chain rule through the corner would give it no curvature there.
+    """
+    node = getattr(x, "_node", None)
+    if node is None or node.op is not root or node.options["degree"] != 2 or x.array is not node.output:
+        return None
+    return wrap(node.inputs[0], node.parents[0]).copy()
+
+
+@implements(np.square)
+def square(x: Array) -> Array:
+    squared = _under_root(x)
+    return _square(x) if squared is None else squared
+
+
+@implements(np.power)
+def raised(a: Array, b: Array) -> Array:
+    squared = _under_root(a) if type(b) in (int, float) and b == 2 else None
+    return power(a, b) if squared is None else squared
+
 
 # Angles
 

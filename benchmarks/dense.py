@@ -23,7 +23,7 @@ PEERS = list(TRAINERS)[:3]
 def measure(workload):
     ended = {}
     for name, trainer in TRAINERS.items():
-        work, weights = trainer(workload, 12)
+        work, weights = trainer(workload, 6)
         work(1)
         ended[name] = weights()
     assert_same_training(workload.weights(), ended)

@@ -1,24 +1,70 @@
 """A readable autograd engine on NumPy that draws its graphs and trains small networks as machine code."""
 
-import importlib
-from typing import Any
-
-from tinygrad_nn import nn, optim
-from tinygrad_nn.autograd import Tensor, enable_grad, manual_seed, no_grad, op, random
+from tinygrad_nn import classic, nn, optim, viz
+from tinygrad_nn.autograd import (
+    AnomalyError,
+    GradientError,
+    Tensor,
+    as_tensor,
+    detect_anomaly,
+    enable_grad,
+    functional_call,
+    grad,
+    gradcheck,
+    hessian,
+    jacobian,
+    jvp,
+    logsumexp,
+    manual_seed,
+    no_grad,
+    op,
+    random,
+    value_and_grad,
+    vjp,
+    vmap,
+)
+from tinygrad_nn.checkpoint import load, save
+from tinygrad_nn.classic import explain
+from tinygrad_nn.staging import TraceError, jit
+from tinygrad_nn.training import Checkpoint, History, Run, fit
+from tinygrad_nn.viz import draw, draw_network
 
 __version__ = "0.1.0"
 
-__all__ = ["Tensor", "enable_grad", "manual_seed", "nn", "no_grad", "op", "optim", "random"]
-
-
-def __getattr__(name: str) -> Any:
-    for part in ("autograd", "staging", "checkpoint", "viz", "training", "classic"):
-        if name == part or name.startswith("_"):
-            break
-        try:
-            module = importlib.import_module(f"tinygrad_nn.{part}")
-        except ModuleNotFoundError:
-            continue
-        if name in getattr(module, "__all__", ()):
-            return getattr(module, name)
-    raise AttributeError(name)
+__all__ = [
+    "AnomalyError",
+    "Checkpoint",
+    "GradientError",
+    "History",
+    "Run",
+    "Tensor",
+    "TraceError",
+    "as_tensor",
+    "classic",
+    "detect_anomaly",
+    "draw",
+    "draw_network",
+    "enable_grad",
+    "explain",
+    "fit",
+    "functional_call",
+    "grad",
+    "gradcheck",
+    "hessian",
+    "jacobian",
+    "jit",
+    "jvp",
+    "load",
+    "logsumexp",
+    "manual_seed",
+    "nn",
+    "no_grad",
+    "op",
+    "optim",
+    "random",
+    "save",
+    "value_and_grad",
+    "vjp",
+    "viz",
+    "vmap",
+]

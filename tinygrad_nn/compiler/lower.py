@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -203,6 +204,18 @@ def _promotes_as(b: Builder, arg: Any) -> Any:
         return type(arg)
     dtype = _view(b, arg).dtype
     return {"i": int, "f": float}.get(dtype.kind, dtype) if getattr(arg, "number", False) else dtype
+
+
+def _on_numbers(ufunc: np.ufunc, b: Builder, result: Symbol, *args: Any) -> View | None:
+    """Python's arithmetic, in which booleans count as integers."""
+    dtype = np.result_type(np.int64, result.dtype, *[_view(b, arg).dtype for arg in args])
+    return _ufunc(ufunc, b, result, *[Operand(_view(b, arg, dtype)) for arg in args])
+
+
+_OPERATORS = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"}
+_OPERATORS |= {"neg": "negative", "abs": "absolute", **dict(zip(["eq", "ne", "lt", "le", "gt", "ge"], _COMPARISONS))}
+for _operator, _name in _OPERATORS.items():
+    RULES[getattr(operator, _operator)] = functools.partial(_on_numbers, getattr(np, _name))
 
 
 @_rule(np.where)

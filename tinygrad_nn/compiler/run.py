@@ -69,7 +69,7 @@ class Buffer:
 class Runner:
     """An executable with a buffer for each input, then one for each output that overwrites none."""
 
-    def __init__(self, executable: Executable, buffers: Sequence[Buffer]) -> None:
+    def __init__(self, executable: Executable, buffers: Sequence[Buffer], threaded: bool = True) -> None:
         self.executable, layout = executable, executable.layout
         constants = [np.frombuffer(data, np.uint8) for data in layout.constants.values()]
         self._buffers = [Buffer.new((layout.arena_bytes,), np.uint8), *buffers, *map(Buffer, constants)]
@@ -92,7 +92,7 @@ class Runner:
             self._table[Header.SHARE] = threads.pool().share
         self.table_address: int = self._table.ctypes.data
         self._step, self._argument = _Step(executable.address), ctypes.c_void_p(self.table_address)
-        self._threaded = executable.threaded
+        self._threaded = threaded and executable.threaded
 
     def __call__(self) -> None:
         if self._threaded:

@@ -5,6 +5,7 @@ A traced array carries its real value, so a trace is also an ordinary run of the
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 import sysconfig
@@ -36,6 +37,7 @@ class TraceError(RuntimeError):
     """The code does something that a compiled program could not repeat."""
 
 
+@functools.cache
 def is_library(filename: str) -> bool:
     """Whether this file belongs to Python, NumPy or this package, and so not to the user."""
     standard = filename.startswith((_STANDARD_LIBRARY, "<frozen")) and "-packages" not in filename
@@ -135,6 +137,7 @@ class Trace:
     def close(self) -> None:
         """From now on, any traced array that is still around acts as its value."""
         self._thread = None
+        del self.expand
 
     @property
     def active(self) -> bool:
@@ -321,10 +324,12 @@ class Traced(ArrayLike):
         return str(self.value)
 
 
-def _number_operator(name: str) -> Callable[..., Any]:
+def _number_operator(name: str, reflected: bool = False) -> Callable[..., Any]:
     def apply(self: Number, *others: Any) -> Any:
-        result = getattr(Traced, name)(self, *others)
-        return result.item() if all(type(concrete(x)) in (bool, int, float) for x in others) else result
+        if all(type(concrete(x)) in (bool, int, float) for x in others):
+            operands = (*others, self) if reflected else (self, *others)
+            return self.__array_function__(getattr(operator, name), (), operands, {})
+        return getattr(Traced, f"__{'r' * reflected}{name}__")(self, *others)
 
     return apply
 
@@ -349,8 +354,8 @@ class Number(Traced):
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    setattr(Number, f"__{_name}__", _number_operator(f"__{_name}__"))
-    setattr(Number, f"__i{_name}__", _number_operator(f"__{_name}__"))
-    setattr(Number, f"__r{_name}__", _number_operator(f"__r{_name}__"))
+    setattr(Number, f"__{_name}__", _number_operator(_name))
+    setattr(Number, f"__i{_name}__", _number_operator(_name))
+    setattr(Number, f"__r{_name}__", _number_operator(_name, reflected=True))
 for _name in ("neg", "pos", "abs", "lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(Number, f"__{_name}__", _number_operator(f"__{_name}__"))
+    setattr(Number, f"__{_name}__", _number_operator(_name))

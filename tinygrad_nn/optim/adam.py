@@ -45,7 +45,7 @@ class Adam(Optimizer):
         )
         # Both corrections are folded into two numbers, which leaves one division for each weight.
         t = state["step"].item()
-        root = (1 - beta2**t) ** 0.5
+        root = np.sqrt(1 - beta2**t).item()
         return (group["lr"] * root / (1 - beta1**t)) * m / (np.sqrt(v) + group["eps"] * root)
 
 

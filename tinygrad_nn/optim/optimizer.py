@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.arrays import Array, as_array
-from tinygrad_nn.autograd.tensor import Tensor, wrap
+from tinygrad_nn.autograd.modes import MODE
+from tinygrad_nn.autograd.tensor import Tensor, as_tensor, wrap
+from tinygrad_nn.optim.fusing import fused
+from tinygrad_nn.staging.kept import Kept
 
 
 class Group(dict[str, Any]):
@@ -42,6 +46,9 @@ class Optimizer:
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
         self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
+        #: Whether a built-in formula may become machine code in an eager loop. It gives the same bits.
+        self.fused = True
+        self._kept = Kept()
         params = list(params)
         if not params:
             raise ValueError("the optimiser got no parameters")
@@ -97,29 +104,40 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen."""
+        may_fuse = self.fused and MODE.get().tracer is None and type(self).update.__module__.startswith(__package__)
         for group in self.param_groups:
-            for parameter in group["params"]:
-                gradient = parameter.grad
-                if gradient is None or not parameter.requires_grad:
-                    continue
-                cells = self.state.get(parameter)
-                state = {key: cell.array for key, cell in cells.items()} if cells else {}
-                old = parameter.array
-                new = self.update(old, gradient.array, state, group)
-                parameter.array = new if new.dtype == old.dtype else new.astype(old.dtype)
-                for key, array in state.items():
-                    array = array if hasattr(array, "dtype") else np.float64(array)
-                    if cells and key in cells:
-                        cells[key].array = array
-                    else:
-                        self.state[parameter][key] = wrap(array)
+            parameters = [p for p in group["params"] if p._node is not None and p.grad is not None]
+            arrays = [p.array for p in parameters] + [p.grad.array for p in parameters]
+            formula = functools.partial(self._updated, group, parameters)
+            if may_fuse:
+                weights = fused(self._kept, formula, (group, *parameters), arrays, bool(self.state))
+            else:
+                weights = formula(*arrays)
+            for parameter, weight in zip(parameters, weights):
+                parameter.array = weight
+
+    def _updated(self, group: Group, parameters: list[Tensor], *arrays: Array) -> list[Array]:
+        """The new weights, from the parameters' weights followed by their gradients."""
+        weights = []
+        for parameter, old, gradient in zip(parameters, arrays, arrays[len(parameters) :]):
+            cells = self.state.get(parameter)
+            state = {key: cell.array for key, cell in cells.items()} if cells else {}
+            new = self.update(old, gradient, state, group)
+            weights.append(new if new.dtype == old.dtype else new.astype(old.dtype))
+            for key, array in state.items():
+                array = array if hasattr(array, "dtype") else np.float64(array)
+                if cells and key in cells:
+                    cells[key].array = array
+                else:
+                    self.state[parameter][key] = wrap(array)
+        return weights
 
     def state_dict(self) -> dict[str, Any]:
         """State and settings in PyTorch's layout, where a parameter is known by its position."""
         position = {parameter: index for index, parameter in enumerate(self.parameters())}
         return {
             "state": {
-                position[parameter]: {key: Tensor(cell).numpy() for key, cell in cells.items()}
+                position[parameter]: {key: as_tensor(cell).numpy() for key, cell in cells.items()}
                 for parameter, cells in self.state.items()
             },
             "param_groups": [

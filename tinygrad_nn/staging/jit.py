@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import sys
@@ -44,24 +45,25 @@ class Jit:
     __reaches__ = ("__wrapped__",)
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], threads: bool = True) -> None:
         if not callable(function):
             raise TypeError(f"jit takes a function, got {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
         #: Whether the latest call ran as machine code.
         self.compiled = False
+        self._threads = threads
         self._variants: dict[Any, list[Variant]] = {}
         self._ports: weakref.WeakValueDictionary[Any, Port] = weakref.WeakValueDictionary()
         self._lifted: dict[tuple[int, Any], Place] = {}
         self._changed_arguments: dict[int, weakref.ref[Tensor]] = {}
         self._changes = 0
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         mode = MODE.get()
         if mode.tracer is not None or mode.inline or not has_compiler():
             return self.__wrapped__(*args, **kwargs)
-        with self._lock:
+        with self.lock:
             while True:
                 key, values, variant = self.find(args, kwargs)
                 self.compiled = variant is not None and variant.trusted
@@ -88,20 +90,18 @@ class Jit:
 
     def prepare(self, *args: Any) -> Variant | None:
         """The variant for this call, without making the call. None means that a real call must come first."""
-        while True:
-            key, values, variant = self.find(args, {})
-            if variant is not None and variant.trusted:
-                return variant
-            try:
-                if not self._trace(args, {}, key, values, variant, commit=False):
-                    return None
-            except _Retrace:
-                continue
+        with self.lock:
+            while True:
+                key, values, variant = self.find(args, {})
+                if variant is not None and variant.trusted:
+                    return variant
+                with contextlib.suppress(_Retrace):
+                    if not self._trace(args, {}, key, values, variant, commit=False):
+                        return None
 
     def stages(self, *args: Any) -> dict[str, str]:
         """What the compiler makes of this call: "trace", "program", "kernels" and "llvm". Nothing is run."""
-        with self._lock:
-            variant = self.prepare(*args)
+        variant = self.prepare(*args)
         if variant is None:
             raise RuntimeError("this function makes state on its first call, so call it once first")
         return {"trace": "\n".join(map(str, variant.trace.calls)), **stages(variant.program())}
@@ -140,7 +140,7 @@ class Jit:
             changes = self._python_changes(recording, commit)
             if not changes:
                 data = [array.symbol for _, _, array in stand_ins]
-                self._keep(key, Variant(recording, data, values, result, self._ports), expected)
+                self._keep(key, Variant(recording, data, values, result, self._ports, self._threads), expected)
         except BaseException:
             reach.restore()
             raise
@@ -216,7 +216,7 @@ class Jit:
                 "it does something else on each call, as if it read a clock, a file or random numbers",
                 first_difference(expected, variant) or variant.reach.line_of(""),
             )
-        variant.trusted = any(other.key == variant.key for other in variants)
+        variant.trusted = variant.was_compiled() or any(other.key == variant.key for other in variants)
         variants[:] = [variant, *[other for other in variants if other is not expected]][:_MOST_VARIANTS]
         if len(self._variants) > _MOST_SIGNATURES:
             del self._variants[next(iter(self._variants))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,8 @@ from tinygrad_nn.staging.variant import Variant
 class Loop:
     """Runs `step(*batch)`, which returns a float64 scalar, on rows of C-contiguous `data`."""
 
-    def __init__(self, step: Callable[..., Any], data: Sequence[np.ndarray], batch_size: int) -> None:
-        self._step, self._data, self._batch_size = Jit(step), data, batch_size
+    def __init__(self, step: Jit, data: Sequence[np.ndarray], batch_size: int) -> None:
+        self._step, self._data, self._batch_size = step, data, batch_size
         self._samples: dict[int, list[Any]] = {}
         self._variants: list[Variant] = []
         self._stages: Any = None
@@ -40,7 +40,8 @@ class Loop:
             if not variant.repeatable:
                 raise TraceError("cannot compile the step: its Python code takes another path each time")
             variants.append(variant)
-        self._runners = [variant.settle() for variant in variants]
+        with self._step.lock:
+            self._runners = [variant.settle() for variant in variants]
         if variants != self._variants:
             self._variants = variants
             self._stages = (Stage * len(variants))(*map(self._stage, variants))
@@ -65,13 +66,12 @@ class Loop:
         for runner in self._runners:
             runner.wake_threads()
         where = (orders.ctypes.data, orders.strides[0], losses.ctypes.data)
-        try:
-            made = driver()(
-                ctypes.addressof(self._stages), self._full, self._batches, *where, start, steps, target
-            )
-        finally:
-            for variant in self._variants:
-                variant.store()
+        with self._step.lock:
+            try:
+                made = driver()(ctypes.addressof(self._stages), self._full, self._batches, *where, start, steps, target)
+            finally:
+                for variant in self._variants:
+                    variant.store()
         if made < 0:
             self._runners[(start + ~made) % self._batches >= self._full].raise_error()
         return made

@@ -109,6 +109,12 @@ def _is_ours(filename: str) -> bool:
     return filename.startswith(LIBRARY_FOLDERS[0])
 
 
+def _builds_on_us(namespace: dict[str, Any]) -> bool:
+    named = (types.ModuleType, types.FunctionType, type)
+    homes = (vars(x).get("__name__") if type(x) is named[0] else x.__module__ for x in list(namespace.values()) if type(x) in named)
+    return any(str(home).partition(".")[0] == "tinygrad_nn" for home in homes)
+
+
 def _holds_weights(thing: Any) -> bool:
     if isinstance(thing, list | tuple | dict):
         return any(
@@ -117,14 +123,13 @@ def _holds_weights(thing: Any) -> bool:
     return isinstance(thing, Tensor) or hasattr(type(thing), "named_parameters")
 
 
-def _file_of(thing: Any) -> str | None:
-    """The file that defines a class or a module, or None if it is built in."""
-    if isinstance(thing, type) and not thing.__flags__ & _HEAP_TYPE:
-        return None
-    module = thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__)
-    if module is thing and thing.__name__ in sys.builtin_module_names:
-        return None
-    return getattr(module, "__file__", None) or "<no file>"
+def _home(thing: Any) -> dict[str, Any]:
+    """The globals of a module, or of the module that defines a class."""
+    return getattr(thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__), "__dict__", {})
+
+
+def _is_built_in(thing: Any) -> bool:
+    return not thing.__flags__ & _HEAP_TYPE if isinstance(thing, type) else thing.__name__ in sys.builtin_module_names
 
 
 class Reach:
@@ -144,6 +149,9 @@ class Reach:
         self._seen: dict[int, Any] = {}
         self._names = {"data", "maps"}  # where UserDict and ChainMap keep their contents
         self._reflective = False
+        #: Installed packages that are the user's own. The others, such as SciPy, are taken to hold no settings
+        #: but the plain values that the user's code names.
+        self._own_packages = {str(getattr(roots[0][1], "__module__", "")).partition(".")[0]}
         #: Attributes that no code has named yet, each with what to do once some does.
         self._waiting: dict[str, list[Callable[[], None]]] = collections.defaultdict(list)
         self._queue = collections.deque(roots)
@@ -152,6 +160,7 @@ class Reach:
         if self.user_names("random"):
             self._visit("random", np.random.mtrand._rand)
             self._visit("random", random.random.__self__)  # type: ignore[attr-defined]
+        self._waiting.clear()  # its actions refer back to us, and a cycle would keep a whole model alive
 
     def _visit(self, path: str, thing: Any) -> None:
         if isinstance(thing, _PLAIN) or id(thing) in self._seen:
@@ -185,6 +194,14 @@ class Reach:
         else:
             self._object(path, thing)
 
+    def _is_users(self, filename: str, namespace: dict[str, Any]) -> bool:
+        if is_library(filename) or "-packages" not in filename:
+            return not is_library(filename)
+        package = str(namespace.get("__name__")).partition(".")[0]
+        if package not in self._own_packages and _builds_on_us(namespace):
+            self._own_packages.add(package)
+        return package in self._own_packages
+
     def add_tensor(self, tensor: Tensor, path: str) -> None:
         self.tensors.setdefault(id(tensor), (path, tensor, tensor._node))
 
@@ -204,7 +221,7 @@ class Reach:
 
     def _function(self, function: types.FunctionType) -> None:
         code = function.__code__
-        names, users = _names(code), not is_library(code.co_filename)
+        names, users = _names(code), self._is_users(code.co_filename, function.__globals__)
         for name, cell in zip(code.co_freevars, function.__closure__ or ()):
             self._note(Place(cell, "cell_contents", name, attribute=True))
         if users:
@@ -216,12 +233,10 @@ class Reach:
         elif _is_ours(code.co_filename):  # its globals never change, but the functions among them name things
             helpers = [function.__globals__[name] for name in names & function.__globals__.keys()]
             self._queue.extend(("", helper) for helper in helpers if isinstance(helper, types.FunctionType))
-        else:
+        elif is_library(code.co_filename):
             return
         self._names |= names
-        self._reflective |= (
-            users and "-packages" not in code.co_filename and not names.isdisjoint(_REFLECTION)
-        )
+        self._reflective |= users and not names.isdisjoint(_REFLECTION)
         for name in list(self._waiting) if self._reflective else names & self._waiting.keys():
             for action in self._waiting.pop(name):
                 action()
@@ -241,22 +256,22 @@ class Reach:
                 self._when_named(name, note)
 
     def _namespace(self, path: str, thing: Any) -> None:
-        """A module or a class. Only the user's can change, but ours have methods that name attributes."""
-        file = _file_of(thing)
-        if file is None or (is_library(file) and not (_is_ours(file) and isinstance(thing, type))):
+        """A module or a class. Only the user's are watched, but any class's methods may name attributes."""
+        is_class, home = isinstance(thing, type), _home(thing)
+        file = home.get("__file__") or "<no file>"
+        if _is_built_in(thing) or (is_library(file) and not (is_class and _is_ours(file))):
             return
+        users = self._is_users(file, home)
         for name, member in list(vars(thing).items()):
-            if (name.startswith("__") and not isinstance(member, types.FunctionType)) or name == "__init__":
+            if name == "__init__" or (name.startswith("__") and type(member) is not types.FunctionType):
                 continue
-            if isinstance(member, types.FunctionType | property | classmethod | staticmethod) or is_library(
-                file
-            ):
+            if is_class and issubclass(type(member), types.FunctionType | property | classmethod | staticmethod):
                 self._when_named(name, functools.partial(self._queue.append, (f"{path}.{name}", member)))
-            elif not hasattr(type(member), "__get__"):
-                self._when_named(
-                    name, functools.partial(self._note, Place(thing, name, f"{path}.{name}", True))
-                )
-        self._queue.extend((path, base) for base in getattr(thing, "__bases__", ()))
+            elif (users and not (is_class and hasattr(type(member), "__get__"))) or (
+                not is_library(file) and issubclass(type(member), int | float)
+            ):
+                self._when_named(name, functools.partial(self._note, Place(thing, name, f"{path}.{name}", True)))
+        self._queue.extend((path, base) for base in (thing.__bases__ if is_class else ()))
 
     def _object(self, path: str, thing: Any) -> None:
         if isinstance(thing, dict | list | collections.deque):

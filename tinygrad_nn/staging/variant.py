@@ -12,7 +12,7 @@ import numpy as np
 
 from tinygrad_nn.arrays import leaves, map_nested
 from tinygrad_nn.autograd.random import COUNTER
-from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.autograd.tensor import Tensor, wrap
 from tinygrad_nn.compiler.ir import Program
 from tinygrad_nn.compiler.lower import lower
 from tinygrad_nn.compiler.pipeline import Executable
@@ -28,9 +28,20 @@ _executables_lock = threading.Lock()
 _MOST_EXECUTABLES = 256
 
 
+#: Above this many bytes, pointing the machine code at another array is quicker than copying it.
+_LARGE = 32 << 10
+
+
 class _Result:
     def __init__(self, form: Form) -> None:
         self.form, self.buffer = form, Buffer.new(form.shape, form.dtype)
+
+    def take(self) -> Any:
+        array = self.buffer.array
+        if array.nbytes <= _LARGE:
+            return self.form.read(array)
+        self.buffer.renew(array.shape, array.dtype)
+        return wrap(array) if self.form.kind is Tensor else array
 
 
 class Variant:
@@ -43,8 +54,10 @@ class Variant:
         values: Sequence[Any],
         result: Any,
         ports: MutableMapping[Any, Port],
+        threads: bool,
     ) -> None:
         self.trace, self.reach, self._shared_ports = recording.trace, recording.reach, ports
+        self._threads = threads
         self.runner: Runner | None = None
         #: Whether the function has made this trace twice.
         self.trusted = False
@@ -52,6 +65,7 @@ class Variant:
         self._pins = [(k, values[k]) for k, symbol in enumerate(data) if symbol in self.trace.pinned]
         self._inputs = {symbol: Buffer.new(symbol.shape, symbol.dtype) for symbol in data}
         self.arguments = [buffer.array for buffer in self._inputs.values()]
+        self._lent = [(k, buffer) for k, buffer in enumerate(self._inputs.values()) if buffer.array.nbytes > _LARGE]
         self._outputs: list[Symbol | Constant] = []
         self._overwrites: dict[int, int] = {}
         self._output_buffers: list[Buffer] = []
@@ -127,6 +141,10 @@ class Variant:
     def program(self) -> Program:
         return lower(self.trace.inputs, self.trace.calls, self._outputs, self._overwrites)
 
+    def was_compiled(self) -> bool:
+        """Whether some function has been trusted with this very trace."""
+        return self.key in _executables
+
     def _compile(self) -> Runner:
         with _executables_lock:
             executable = _executables.pop(self.key, None) or Executable(self.program())
@@ -135,7 +153,7 @@ class Variant:
                 _executables.popitem(last=False)
         buffers = [*[self._inputs[symbol] for symbol in self.trace.inputs], *self._output_buffers]
         self._settled = all_of(test for port, *use in self._ports for test in port.settled(*use))
-        return Runner(executable, buffers)
+        return Runner(executable, buffers, self._threads)
 
     def applies(self, values: Sequence[Any]) -> bool:
         """Whether the function would now make the same trace."""
@@ -163,19 +181,36 @@ class Variant:
 
     def run(self, values: Sequence[Any]) -> Any:
         runner = self.settle()
-        for buffer, value in zip(self.arguments, values):
-            buffer[...] = value
+        if self._lent:
+            return self._run_borrowing(runner, values)
+        for array, value in zip(self.arguments, values):
+            array[...] = value
         runner()
         self.store()
-        return (
-            map_nested(_read, self._template)
-            if type(self._template) is not _Result
-            else _read(self._template)
-        )
+        return self._read(self._template)
 
+    def _run_borrowing(self, runner: Runner, values: Sequence[Any]) -> Any:
+        """Large arguments are read where they lie, for the length of the call."""
+        lent = {k: buffer for k, buffer in self._lent if values[k].flags.c_contiguous and values[k].flags.aligned}
+        try:
+            for k, (array, value) in enumerate(zip(self.arguments, values)):
+                if k in lent and value.dtype == array.dtype:
+                    lent[k].swap(value)
+                else:
+                    array[...] = value
+            runner()
+        finally:
+            for k, buffer in lent.items():
+                buffer.swap(self.arguments[k])
+        self.store()
+        return self._read(self._template)
 
-def _read(leaf: Any) -> Any:
-    return leaf.form.read(leaf.buffer.array) if type(leaf) is _Result else leaf
+    def _read(self, template: Any) -> Any:
+        if type(template) is _Result:
+            return template.take()
+        if type(template) is list:
+            return list(map(self._read, template))
+        return map_nested(lambda leaf: leaf.take() if type(leaf) is _Result else leaf, template)
 
 
 def first_difference(a: Variant, b: Variant) -> str | None:

@@ -12,7 +12,8 @@ import numpy as np
 
 from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.tensor import wrap
-from tinygrad_nn.staging.jit import has_compiler
+from tinygrad_nn.staging.jit import Jit, has_compiler
+from tinygrad_nn.staging.kept import Kept
 from tinygrad_nn.staging.loop import Loop
 
 #: Compiling takes about as long as this many eager steps of a small network.
@@ -30,6 +31,7 @@ class Steps:
 
     `compile` is True, False or "always"; `total` is the number of steps in the whole job, by which True
     decides whether compiling pays. `summed` says that the loss is a sum over the batch and not a mean.
+    `reuse` names where to keep the compiled step for the next job, its purpose, and all that it is made of.
     """
 
     def __init__(
@@ -41,19 +43,26 @@ class Steps:
         summed: bool,
         compile: bool | str,
         total: int,
+        reuse: tuple[Kept, str, Sequence[Any]] | None = None,
     ) -> None:
         self.step, self.data, self.batch_size, self.summed = step, data, batch_size, summed
         #: Whether the latest steps ran as machine code.
         self.compiled = False
         self._loop = None
-        self._stretch = 1  # how many steps the next native call makes
+        self._stretch = 4  # how many steps the next native call makes
 
         def total_loss(*batch: Any) -> Any:
             return step(*batch).reshape(()).astype(np.float64) * (1 if summed else len(batch[0]))
 
-        if pays_to_compile(compile, total, sum(array[:batch_size].size for array in data)):
+        kept, purpose, parts = reuse or (Kept(), "", ())
+        # Many tiny jobs with the same batches add up to one that is worth compiling.
+        batches = (purpose, batch_size, len(data[0]) % batch_size)
+        kept.work[batches] += total
+        if pays_to_compile(compile, kept.work[batches], sum(array[:batch_size].size for array in data)):
             assert all(array.flags.c_contiguous for array in data)
-            self._loop = Loop(total_loss, data, batch_size)
+            parts = (summed, *parts)
+            compiled = kept.find(purpose, parts) or kept.keep(purpose, parts, Jit(total_loss))
+            self._loop = Loop(compiled, data, batch_size)
 
     def run(self, orders: np.ndarray, losses: np.ndarray, start: int, seconds: float, target: float) -> int:
         """Go on from step number `start` for about `seconds`, and return the number of the next step.

@@ -14,8 +14,10 @@ import numpy as np
 from tinygrad_nn.autograd.modes import enable_grad, no_grad
 from tinygrad_nn.autograd.random import numpy_generator
 from tinygrad_nn.nn.module import Module
+from tinygrad_nn.optim import Optimizer
+from tinygrad_nn.staging.kept import Kept
 from tinygrad_nn.training.console import Interrupts, Progress
-from tinygrad_nn.training.data import row_orders
+from tinygrad_nn.training.data import Examples, row_orders
 from tinygrad_nn.training.history import History
 from tinygrad_nn.training.job import Job, has_state
 from tinygrad_nn.training.objective import objective, training_step
@@ -114,8 +116,14 @@ class Run:
         if job.team.size > 1:
             return ParallelSteps(job, batch_loss, self._per_epoch)
         step = training_step(batch_loss, self.optimizer, self.tensors)
-        options = {"summed": job.summed, "compile": job.compile, "total": job.epochs * self._per_epoch}
+        options = self._options("training", job.training, job.compile, self._per_epoch)
         return steps_over(step, job.training, min(job.batch_size, len(job.training)), **options)
+
+    def _options(self, purpose: str, examples: Examples, compile: bool | str, batches: int) -> dict[str, Any]:
+        job, kept = self.job, getattr(self.optimizer, "_kept", None)
+        parts = (self.model, job.loss, self.optimizer, examples.weight is None, *self.tensors)
+        reuse = (kept, purpose, parts) if isinstance(kept, Kept) else None
+        return {"summed": job.summed, "compile": compile, "total": job.epochs * batches, "reuse": reuse}
 
     def _train_block(self, steps: Any, progress: Progress, interrupts: Interrupts) -> None:
         """Train for as many epochs as are shuffled at once. Python sees each one only if it has to."""
@@ -178,7 +186,7 @@ class Run:
         compile = self.history.compiled and job.compile
         if compile not in self._validators:
             batch_loss = objective(self.model, job.loss, examples.weight is not None)
-            options = {"summed": job.summed, "compile": compile, "total": job.epochs * batches}
+            options = self._options("validation", examples, compile, batches)
             steps = steps_over(batch_loss, examples, batch_size, **options)
             self._validators[compile] = steps, row_orders(len(examples), None, 0, 1), examples.total_weight
         steps, order, weight = self._validators[compile]
@@ -197,9 +205,11 @@ class Run:
     # Keeping the weights finite
 
     def _snapshot(self) -> tuple[list[np.ndarray], Any]:
-        return self.weights(), copy.deepcopy(self.optimizer.state_dict()) if has_state(
-            self.optimizer
-        ) else None
+        if not has_state(self.optimizer):
+            return self.weights(), None
+        moments = self.optimizer.state_dict()
+        # Our optimisers' arrays never change, but a user's own may be written in place.
+        return self.weights(), moments if isinstance(self.optimizer, Optimizer) else copy.deepcopy(moments)
 
     def _restore(self, snapshot: tuple[list[np.ndarray], Any]) -> None:
         weights, moments = snapshot

@@ -19,6 +19,8 @@ from tinygrad_nn.compiler.nest import Instruction, Nest
 
 #: Code that is repeated up to this many instructions is written out, not looped over.
 _UNROLLED = 48
+#: An array of more bytes than this is probably not in a near cache.
+_FAR = 128 << 10
 
 
 class Span(NamedTuple):
@@ -47,7 +49,7 @@ class Panel:
 
 
 class Loops(Vectors):
-    """The function takes the nest's pointers and a panel. If `shared`, also the range of tiles to do."""
+    """The function takes the nest's pointers and a panel. If an axis is `shared`, also the tiles of it to do."""
 
     def __init__(
         self,
@@ -56,7 +58,7 @@ class Loops(Vectors):
         nest: Nest,
         tiling: Tiling,
         panel: Panel | None,
-        shared: bool,
+        shared: int | None,
     ) -> None:
         super().__init__(function, target)
         self.nest, self.tiling, self.panel, self.shared = nest, tiling, panel, shared
@@ -89,10 +91,10 @@ class Loops(Vectors):
         axis = axes[0]
         whole, step = Span((), 0, self.nest.shape[axis]), self.tiling.tile[axis]
         turns = math.prod(-(-self.nest.shape[k] // self.tiling.tile[k]) for k in axes)
-        if self.shared and not box:
+        if axis == self.shared:
             spans = self._shared_spans(whole, step)
         else:
-            small = self.nest.reduction is None or axis >= self.nest.outer
+            small = self.nest.reduction is None or axis >= self.nest.outer or math.prod(self.nest.shape) <= 16
             spans = self._spans(whole, step, carried, small and turns * self._size(box) <= _UNROLLED)
         for span in spans:
             if self.panel is not None and axis == self.tiling.vector:
@@ -245,6 +247,7 @@ class Loops(Vectors):
         widths = [lanes if along else lanes_for(point[vector].length) for point in results]
         start = _identity(combine, reduction.dtype)
         sums = [constant(start, reduction.dtype, width) for width in widths for _ in range(parts)]
+        self._prefetch(at, box)
         for inner in self._boxes(range(self.nest.outer, len(self.nest.shape)), box, sums):
             steps = self._points(
                 {axis: span for axis, span in inner.items() if axis not in box}, vector, lanes
@@ -265,6 +268,16 @@ class Loops(Vectors):
                 sums[::parts] = [self(combine, a, b) for a, b in zip(sums[::parts], sums[part::parts])]
             sums = self._added_up(box, sums[::parts], combine)
         self._finish(at, box, sums)
+
+    def _prefetch(self, at: int, box: Box) -> None:
+        """Ask now for the tile's part of the large arrays that are read or written after the reduction."""
+        across, outer = self.tiling.across, self.nest.shape[: self.nest.outer]
+        arrays = {i.pointer: i for i in self.nest.code[at + 1 :] if i.pointer is not None and i.op != "accumulate"}
+        for array in arrays.values():
+            size = math.prod(n for n, stride in zip(outer, array.strides) if stride) * array.dtype.itemsize
+            if size > _FAR and array.strides[across] == 1 and not array.args[1:]:
+                for point in self._points(box, across, 64 // array.dtype.itemsize):
+                    self.f.call("llvm.prefetch.p0", "void", f"ptr {self._place(array, point)}", "i32 0", "i32 2", "i32 1")
 
     def _added_up(self, box: Box, sums: list[Value], combine: str) -> list[Value]:
         """From one vector for each result to vectors of results."""
@@ -292,7 +305,7 @@ class Loops(Vectors):
 
         def walk(axes: Sequence[int], point: Box) -> None:
             if axes:
-                for span in self._spans(box[axes[0]], lanes if axes[0] == across else 1, [], False):
+                for span in self._spans(box[axes[0]], lanes * int(__import__("os").environ.get("EW", 2)) if axes[0] == across else 1, [], False):
                     walk(axes[1:], point | {axes[0]: span})
             else:
                 width = lanes_for(point[across].length)

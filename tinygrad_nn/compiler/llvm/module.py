@@ -16,12 +16,10 @@ from tinygrad_nn.compiler.ir import dense_strides
 from tinygrad_nn.compiler.llvm.loops import Loops, Panel
 from tinygrad_nn.compiler.llvm.machine import Target
 from tinygrad_nn.compiler.llvm.text import Function
-from tinygrad_nn.compiler.llvm.tiling import Tiling, choose
+from tinygrad_nn.compiler.llvm.tiling import Tiling, choose, sharing
 from tinygrad_nn.compiler.memory import Address, Layout
 from tinygrad_nn.compiler.nest import Instruction, Nest, nest_of
 
-#: Handing work to another core costs about a thousand cycles, and moving its data there much more.
-_CYCLES_FOR_A_TASK = 12_000
 _KERNELS_IN_A_FUNCTION = 48
 
 
@@ -62,11 +60,10 @@ class Module:
             return self._routines[nest, may_share]
         tiling = choose(nest, self.target)
         panel = None if tiling.packed is None else self._panel(nest, tiling, nest.code[tiling.packed])
-        tiles = -(-nest.shape[tiling.order[0]] // tiling.tile[tiling.order[0]])
-        tasks = max(1, min(tiles, int(tiling.cycles / _CYCLES_FOR_A_TASK))) if may_share else 1
+        axis, tiles, tasks = sharing(nest, tiling) if may_share else (0, 1, 1)
         routine = self._routines[nest, may_share] = _Routine(f"kernel{len(self._routines)}", tiles, tasks)
         f = Function(self._declarations)
-        Loops(f, self.target, nest, tiling, panel, shared=tasks > 1).write()
+        Loops(f, self.target, nest, tiling, panel, axis if tasks > 1 else None).write()
         parameters = [f"ptr noalias %p{k}" for k in range(nest.pointers)] + ["ptr %panel"]
         parameters += ["i64 %begin", "i64 %end"] * (tasks > 1)
         inlining = "alwaysinline" if self._inline and not f.loops and may_share else "noinline"

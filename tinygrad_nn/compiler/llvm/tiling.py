@@ -17,6 +17,8 @@ from tinygrad_nn.compiler.nest import Instruction, Nest
 _CYCLES = {"constant": 0, "divide": 6, "sqrt": 9, "exp": 14, "expm1": 16, "tanh": 22, "log": 26, "log1p": 36}
 _PANEL_BYTES = 512 << 10  # a panel must stay in the second-level cache
 _FIRST_CACHE = 32 << 10
+#: Handing work to another core costs about a thousand cycles, and moving its data there much more.
+_CYCLES_FOR_A_TASK = 12_000
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Tiling:
     lanes: int
     #: How many elements along each axis one turn of the loops handles.
     tile: tuple[int, ...]
-    #: The outer axes, outermost first. Threads share out the first.
+    #: The outer axes, outermost first.
     order: tuple[int, ...]
     cycles: float
     #: The outer axis along which results lie in a vector.
@@ -42,11 +44,35 @@ def choose(nest: Nest, target: Target) -> Tiling:
         i.dtype.itemsize for i in nest.code
     ]
     lanes = min(target.vector_bytes // max(sizes), 16)
+    if math.prod(nest.shape) <= 4:  # shuffles would take longer than the arithmetic
+        lanes = 1
     if nest.reduction is None:
         options = _maps(nest, lanes)
     else:
         options = _reductions(nest, nest.reduction, lanes, target.registers)
     return min(options, key=lambda tiling: tiling.cycles)
+
+
+def sharing(nest: Nest, tiling: Tiling) -> tuple[int, int, int]:
+    """The axis that threads share out, how many tiles it has, and into how many tasks it is worth cutting."""
+    tiles = {axis: _vectors(nest.shape[axis], tiling.tile[axis]) for axis in tiling.order}
+    arrays = [instruction for instruction in nest.code if instruction.pointer is not None]
+    largest = max(arrays, key=lambda array: math.prod(n for n, stride in zip(nest.shape, array.strides) if stride))
+
+    def most_tasks(axis: int) -> int:
+        if tiling.packed is not None and not nest.code[tiling.packed].strides[axis]:
+            return min(tiles[axis], max(2, nest.shape[axis] // 128))  # each task packs the panels again
+        return tiles[axis]
+
+    def merit(axis: int) -> tuple[bool, bool, int]:
+        # Each thread keeps to its own stretch of the largest array, which then stays in that core's cache.
+        even = tiles[axis] >= 8 or nest.shape[axis] % (2 * tiling.tile[axis]) == 0
+        return even, most_tasks(axis) >= 2, abs(largest.strides[axis])
+
+    axis = max(tiles, key=merit)
+    if tiling.packed is not None and tiles[tiling.vector] >= 8:
+        axis = tiling.vector
+    return axis, tiles[axis], max(1, min(most_tasks(axis), int(tiling.cycles / _CYCLES_FOR_A_TASK)))
 
 
 def _vectors(length: int, lanes: int) -> int:
@@ -225,7 +251,7 @@ def _along(nest: Nest, at: int, axis: int, lanes: int, registers: int) -> Iterat
     steps = math.prod(nest.shape[nest.outer :]) // length * _vectors(length, width)
     repeats = math.prod(nest.shape[: nest.outer]) // (nest.shape[across] * height)
     order = (*[other for other in range(nest.outer) if other != down], *([] if down is None else [down]))
-    for columns in {min(n, nest.shape[across], width) for n in (2, 4, 8)}:
+    for columns in sorted({min(n, nest.shape[across], width) for n in (2, 4, 8)}):
         for rows in range(1, min(height, 6) + 1):
             if rows * columns + min(rows, columns) + 1 > registers:
                 break

@@ -1,0 +1,49 @@
+"""Keeping compiled functions on the object whose state they work on, for the next time they are wanted."""
+
+from __future__ import annotations
+
+import operator
+import threading
+import weakref
+from collections import Counter, deque
+from collections.abc import Sequence
+from typing import Any
+
+from tinygrad_nn.staging.jit import Jit
+
+#: A kept function refers back to its owner, which then waits for the garbage collector. So few owners keep any.
+_MOST_OWNERS = 4
+_owners: deque[weakref.ref[Kept]] = deque()
+_owners_lock = threading.Lock()
+
+
+class Kept:
+    """Compiled functions by purpose. They are not copied or pickled with their owner."""
+
+    __reaches__ = ()
+
+    def __init__(self) -> None:
+        self._functions: dict[Any, tuple[Sequence[Any], Jit]] = {}
+        #: How much work of each kind has been done so far, to tell when compiling would have paid.
+        self.work: Counter[Any] = Counter()
+
+    def find(self, purpose: Any, parts: Sequence[Any]) -> Jit | None:
+        """The function kept for this purpose, if it was made of the very same parts."""
+        old, function = self._functions.get(purpose, ((), None))
+        return function if len(old) == len(parts) and all(map(operator.is_, old, parts)) else None
+
+    def keep(self, purpose: Any, parts: Sequence[Any], function: Jit) -> Jit:
+        with _owners_lock:
+            if not self._functions:
+                _owners.append(weakref.ref(self))
+            if len(_owners) > _MOST_OWNERS and (oldest := _owners.popleft()()) not in (None, self):
+                oldest.clear()  # type: ignore[union-attr]
+            self._functions[purpose] = parts, function
+        return function
+
+    def clear(self) -> None:
+        self._functions.clear()
+        self.work.clear()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Kept, ()

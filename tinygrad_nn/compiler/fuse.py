@@ -111,11 +111,19 @@ def fuse(program: Program) -> list[Kernel]:
     return kernels[::-1]
 
 
+def _is_better_flat(kernel: Kernel, product: Node) -> bool:
+    """A long formula would rather run through a small result in one go than row by row with ragged ends."""
+    ragged = len(product.shape) > 2 and product.shape[-2] * product.dtype.itemsize % 64 != 0
+    return ragged and len(kernel.periods) == 2 and len(kernel.nodes) >= 12 and product.size <= 1 << 17
+
+
 def _join(kernel: Kernel, node: Node) -> bool:
     """Add the node if one nest of loops can serve both."""
     steps = math.prod(node.shape)
     in_order = kernel.nodes[0].op == "scatter" and len(kernel.nodes[0].operands) == 3  # indices may repeat
     if len(kernel.nodes) >= _MOST_NODES or (node.op == "reduce" and (kernel.reduction or in_order)):
+        return False
+    if node.is_product and _is_better_flat(kernel, node):
         return False
     total = max(steps, *kernel.periods)
     periods = {period * (total // max(kernel.periods)) for period in kernel.periods}

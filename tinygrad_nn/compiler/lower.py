@@ -213,7 +213,11 @@ def _on_numbers(ufunc: np.ufunc, b: Builder, result: Symbol, *args: Any) -> View
 
 
 _OPERATORS = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"}
-_OPERATORS |= {"neg": "negative", "abs": "absolute", **dict(zip(["eq", "ne", "lt", "le", "gt", "ge"], _COMPARISONS))}
+_OPERATORS |= {
+    "neg": "negative",
+    "abs": "absolute",
+    **dict(zip(["eq", "ne", "lt", "le", "gt", "ge"], _COMPARISONS)),
+}
 for _operator, _name in _OPERATORS.items():
     RULES[getattr(operator, _operator)] = functools.partial(_on_numbers, getattr(np, _name))
 

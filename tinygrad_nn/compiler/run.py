@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import math
+import time
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -16,6 +17,7 @@ from tinygrad_nn.compiler.ir import View
 from tinygrad_nn.compiler.llvm import threads
 from tinygrad_nn.compiler.llvm.module import Header
 from tinygrad_nn.compiler.memory import ALIGNMENT
+from tinygrad_nn.compiler.pace import Pace, Plan
 from tinygrad_nn.compiler.pipeline import Executable
 from tinygrad_nn.compiler.trace import Symbol, TraceError
 
@@ -92,18 +94,29 @@ class Runner:
             self._table[Header.SHARE] = threads.pool().share
         self.table_address: int = self._table.ctypes.data
         self._step, self._argument = _Step(executable.address), ctypes.c_void_p(self.table_address)
-        self._threaded = threaded and executable.threaded
+        self.pace = Pace() if threaded and executable.threaded else None
+        self._allowed, self._allowed_until = 1, 0.0
 
     def __call__(self) -> None:
-        if self._threaded:
-            self.wake_threads()
-        if self._step(self._argument) != 1:
+        if self.pace is None:
+            status = self._step(self._argument)
+        else:
+            began = self.follow(self.pace.plan)
+            status = self._step(self._argument)
+            self.pace.record(time.perf_counter() - began, 1)
+        if status != 1:
             self.raise_error()
 
-    def wake_threads(self) -> None:
-        if self._threaded:
-            self._table[Header.THREADS] = count = threads.allowed()
-            threads.pool().wake(count)
+    def follow(self, plan: Plan) -> float:
+        """Get the threads ready for a run under this plan, and return the time."""
+        now = time.perf_counter()
+        if now > self._allowed_until:  # asking takes longer than a small step
+            self._allowed, self._allowed_until = threads.allowed(), now + 0.001
+        count = 1 if plan is Plan.ALONE else self._allowed
+        self._table[Header.THREADS_FOR_LARGE] = count
+        self._table[Header.THREADS_FOR_SMALL] = count if plan is Plan.SHARE_ALL else 1
+        threads.pool().wake(count)
+        return now
 
     def raise_error(self) -> None:
         """Raise what a call to NumPy raised."""

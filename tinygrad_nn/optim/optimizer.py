@@ -104,7 +104,9 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen."""
-        may_fuse = self.fused and MODE.get().tracer is None and type(self).update.__module__.startswith(__package__)
+        may_fuse = (
+            self.fused and MODE.get().tracer is None and type(self).update.__module__.startswith(__package__)
+        )
         for group in self.param_groups:
             parameters = [p for p in group["params"] if p._node is not None and p.grad is not None]
             arrays = [p.array for p in parameters] + [p.grad.array for p in parameters]

@@ -140,7 +140,9 @@ class Jit:
             changes = self._python_changes(recording, commit)
             if not changes:
                 data = [array.symbol for _, _, array in stand_ins]
-                self._keep(key, Variant(recording, data, values, result, self._ports, self._threads), expected)
+                self._keep(
+                    key, Variant(recording, data, values, result, self._ports, self._threads), expected
+                )
         except BaseException:
             reach.restore()
             raise

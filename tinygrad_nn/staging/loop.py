@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,22 +57,30 @@ class Loop:
         ]
         runner, (loss,), rows = variant.runner, variant.results, len(variant.arguments[0])
         listed = (Stream * len(streams))(*streams)
-        return Stage(
-            runner.executable.address, runner.table_address, loss.ctypes.data, rows, listed, len(streams)
+        tasks = (
+            1 if runner.pace is None else min(rows, sum(batch.nbytes for batch in variant.arguments) >> 14)
         )
+        addresses = (runner.executable.address, runner.table_address, loss.ctypes.data)
+        return Stage(*addresses, rows, listed, len(streams), tasks)
 
     def run(self, orders: np.ndarray, losses: np.ndarray, start: int, steps: int, target: float) -> int:
         """Make up to so many steps, as `Steps.run` describes, and return how many were made."""
         assert orders.dtype == np.int64 and orders[0].flags.c_contiguous and losses.flags.c_contiguous
+        pace, began = self._runners[0].pace, time.perf_counter()
         for runner in self._runners:
-            runner.wake_threads()
+            if pace is not None and runner.pace is not None:
+                runner.follow(pace.plan)
         where = (orders.ctypes.data, orders.strides[0], losses.ctypes.data)
         with self._step.lock:
             try:
-                made = driver()(ctypes.addressof(self._stages), self._full, self._batches, *where, start, steps, target)
+                made = driver()(
+                    ctypes.addressof(self._stages), self._full, self._batches, *where, start, steps, target
+                )
             finally:
                 for variant in self._variants:
                     variant.store()
         if made < 0:
             self._runners[(start + ~made) % self._batches >= self._full].raise_error()
+        if pace is not None:
+            pace.record(time.perf_counter() - began, made)
         return made

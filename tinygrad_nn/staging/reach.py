@@ -111,7 +111,11 @@ def _is_ours(filename: str) -> bool:
 
 def _builds_on_us(namespace: dict[str, Any]) -> bool:
     named = (types.ModuleType, types.FunctionType, type)
-    homes = (vars(x).get("__name__") if type(x) is named[0] else x.__module__ for x in list(namespace.values()) if type(x) in named)
+    homes = (
+        vars(x).get("__name__") if type(x) is named[0] else x.__module__
+        for x in list(namespace.values())
+        if type(x) in named
+    )
     return any(str(home).partition(".")[0] == "tinygrad_nn" for home in homes)
 
 
@@ -125,11 +129,17 @@ def _holds_weights(thing: Any) -> bool:
 
 def _home(thing: Any) -> dict[str, Any]:
     """The globals of a module, or of the module that defines a class."""
-    return getattr(thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__), "__dict__", {})
+    return getattr(
+        thing if isinstance(thing, types.ModuleType) else sys.modules.get(thing.__module__), "__dict__", {}
+    )
 
 
 def _is_built_in(thing: Any) -> bool:
-    return not thing.__flags__ & _HEAP_TYPE if isinstance(thing, type) else thing.__name__ in sys.builtin_module_names
+    return (
+        not thing.__flags__ & _HEAP_TYPE
+        if isinstance(thing, type)
+        else thing.__name__ in sys.builtin_module_names
+    )
 
 
 class Reach:
@@ -265,12 +275,16 @@ class Reach:
         for name, member in list(vars(thing).items()):
             if name == "__init__" or (name.startswith("__") and type(member) is not types.FunctionType):
                 continue
-            if is_class and issubclass(type(member), types.FunctionType | property | classmethod | staticmethod):
+            if is_class and issubclass(
+                type(member), types.FunctionType | property | classmethod | staticmethod
+            ):
                 self._when_named(name, functools.partial(self._queue.append, (f"{path}.{name}", member)))
             elif (users and not (is_class and hasattr(type(member), "__get__"))) or (
                 not is_library(file) and issubclass(type(member), int | float)
             ):
-                self._when_named(name, functools.partial(self._note, Place(thing, name, f"{path}.{name}", True)))
+                self._when_named(
+                    name, functools.partial(self._note, Place(thing, name, f"{path}.{name}", True))
+                )
         self._queue.extend((path, base) for base in (thing.__bases__ if is_class else ()))
 
     def _object(self, path: str, thing: Any) -> None:

@@ -65,7 +65,9 @@ class Variant:
         self._pins = [(k, values[k]) for k, symbol in enumerate(data) if symbol in self.trace.pinned]
         self._inputs = {symbol: Buffer.new(symbol.shape, symbol.dtype) for symbol in data}
         self.arguments = [buffer.array for buffer in self._inputs.values()]
-        self._lent = [(k, buffer) for k, buffer in enumerate(self._inputs.values()) if buffer.array.nbytes > _LARGE]
+        self._lent = [
+            (k, buffer) for k, buffer in enumerate(self._inputs.values()) if buffer.array.nbytes > _LARGE
+        ]
         self._outputs: list[Symbol | Constant] = []
         self._overwrites: dict[int, int] = {}
         self._output_buffers: list[Buffer] = []
@@ -191,7 +193,9 @@ class Variant:
 
     def _run_borrowing(self, runner: Runner, values: Sequence[Any]) -> Any:
         """Large arguments are read where they lie, for the length of the call."""
-        lent = {k: buffer for k, buffer in self._lent if values[k].flags.c_contiguous and values[k].flags.aligned}
+        lent = {
+            k: buffer for k, buffer in self._lent if values[k].flags.c_contiguous and values[k].flags.aligned
+        }
         try:
             for k, (array, value) in enumerate(zip(self.arguments, values)):
                 if k in lent and value.dtype == array.dtype:

@@ -18,6 +18,8 @@ from tinygrad_nn.staging.loop import Loop
 
 #: Compiling takes about as long as this many eager steps of a small network.
 _WORTH_COMPILING = 300
+#: Seconds for one native call. Between two of them the threads may be shared out anew.
+_STRETCH = 0.005
 
 
 def pays_to_compile(compile: bool | str, steps: int, batch_elements: int) -> bool:
@@ -106,8 +108,8 @@ class Steps:
         assert self._loop is not None
         began = time.perf_counter()
         made = self._loop.run(orders, losses, start, min(left, self._stretch), target)
-        fit_in = made * min(seconds, 1) / 2 / (time.perf_counter() - began + 1e-9)
-        self._stretch = max(1, int(min(fit_in, 64 * self._stretch)))
+        fit_in = made * min(seconds, _STRETCH) / (time.perf_counter() - began + 1e-9)
+        self._stretch = max(1, math.ceil(min(fit_in, 64 * self._stretch)))
         return made
 
     def _eager(self, orders: np.ndarray, losses: np.ndarray, epoch: int, batch: int) -> None:

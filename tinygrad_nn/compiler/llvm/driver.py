@@ -7,6 +7,7 @@ import functools
 from typing import Any
 
 from tinygrad_nn.compiler.llvm import machine
+from tinygrad_nn.compiler.llvm.module import Header
 
 
 class Stream(ctypes.Structure):
@@ -25,20 +26,67 @@ class Stage(ctypes.Structure):
         ("rows", ctypes.c_int64),
         ("streams", ctypes.POINTER(Stream)),
         ("stream_count", ctypes.c_int64),
+        ("tasks", ctypes.c_int64),  # for the threads that copy the batch
     )
 
 
 # stages[0] does `full` batches of each epoch, and stages[1] the rest if `batches` is one more.
 # The result is the number of steps made, or its complement if the next one raised.
 _TEXT = """
-%Stream = type { ptr, ptr, i64 }
-%Stage = type { ptr, ptr, ptr, i64, ptr, i64 }
+%Stream = type {{ ptr, ptr, i64 }}
+%Stage = type {{ ptr, ptr, ptr, i64, ptr, i64, i64 }}
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare double @llvm.fabs.f64(double)
 
-define i64 @drive(ptr %stages, i64 %full, i64 %batches, ptr %orders, i64 %order_bytes, ptr %losses,
-                  i64 %start, i64 %steps, double %target) nounwind {
+; Copy rows %begin to %end of a batch. `%job` holds the stage, the rows' numbers, and those of the next batch.
+define internal void @gather(ptr %job, i64 %begin, i64 %end, i64 %thread) nounwind alwaysinline {{
 entry:
+  %parts = load {{ ptr, ptr, ptr }}, ptr %job
+  %stage.at = extractvalue {{ ptr, ptr, ptr }} %parts, 0
+  %picks = extractvalue {{ ptr, ptr, ptr }} %parts, 1
+  %coming = extractvalue {{ ptr, ptr, ptr }} %parts, 2
+  %stage = load %Stage, ptr %stage.at
+  %streams = extractvalue %Stage %stage, 4
+  %stream.count = extractvalue %Stage %stage, 5
+  br label %stream
+stream:
+  %s = phi i64 [0, %entry], [%s.1, %streamed]
+  %stream.at = getelementptr %Stream, ptr %streams, i64 %s
+  %fields = load %Stream, ptr %stream.at
+  %source = extractvalue %Stream %fields, 0
+  %into = extractvalue %Stream %fields, 1
+  %bytes = extractvalue %Stream %fields, 2
+  br label %row
+row:
+  %r = phi i64 [%begin, %stream], [%r.1, %row]
+  %pick.at = getelementptr i64, ptr %picks, i64 %r
+  %pick = load i64, ptr %pick.at
+  %from.offset = mul i64 %pick, %bytes
+  %from = getelementptr i8, ptr %source, i64 %from.offset
+  %to.offset = mul i64 %r, %bytes
+  %to = getelementptr i8, ptr %into, i64 %to.offset
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
+  %later.at = getelementptr i64, ptr %coming, i64 %r
+  %later = load i64, ptr %later.at
+  %ahead.offset = mul i64 %later, %bytes
+  %ahead = getelementptr i8, ptr %source, i64 %ahead.offset
+{prefetches}
+  %r.1 = add i64 %r, 1
+  %more.rows = icmp ult i64 %r.1, %end
+  br i1 %more.rows, label %row, label %streamed
+streamed:
+  %s.1 = add i64 %s, 1
+  %more.streams = icmp ult i64 %s.1, %stream.count
+  br i1 %more.streams, label %stream, label %done
+done:
+  ret void
+}}
+
+define i64 @drive(ptr %stages, i64 %full, i64 %batches, ptr %orders, i64 %order_bytes, ptr %losses,
+                  i64 %start, i64 %steps, double %target) nounwind {{
+entry:
+  %job = alloca {{ ptr, ptr, ptr }}
   %epoch.0 = udiv i64 %start, %batches
   %batch.0 = urem i64 %start, %batches
   %first = load %Stage, ptr %stages
@@ -53,40 +101,34 @@ step:
   %stage.at = getelementptr %Stage, ptr %stages, i64 %which
   %stage = load %Stage, ptr %stage.at
   %rows = extractvalue %Stage %stage, 3
-  %streams = extractvalue %Stage %stage, 4
-  %stream.count = extractvalue %Stage %stage, 5
   %order.offset = mul i64 %epoch, %order_bytes
   %order = getelementptr i8, ptr %orders, i64 %order.offset
   %done = mul i64 %batch, %size
   %picks = getelementptr i64, ptr %order, i64 %done
-  br label %stream
-stream:
-  %s = phi i64 [0, %step], [%s.1, %streamed]
-  %stream.at = getelementptr %Stream, ptr %streams, i64 %s
-  %fields = load %Stream, ptr %stream.at
-  %source = extractvalue %Stream %fields, 0
-  %into = extractvalue %Stream %fields, 1
-  %bytes = extractvalue %Stream %fields, 2
-  br label %row
-row:
-  %r = phi i64 [0, %stream], [%r.1, %row]
-  %pick.at = getelementptr i64, ptr %picks, i64 %r
-  %pick = load i64, ptr %pick.at
-  %from.offset = mul i64 %pick, %bytes
-  %from = getelementptr i8, ptr %source, i64 %from.offset
-  %to.offset = mul i64 %r, %bytes
-  %to = getelementptr i8, ptr %into, i64 %to.offset
-  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
-  %r.1 = add i64 %r, 1
-  %more.rows = icmp ult i64 %r.1, %rows
-  br i1 %more.rows, label %row, label %streamed
-streamed:
-  %s.1 = add i64 %s, 1
-  %more.streams = icmp ult i64 %s.1, %stream.count
-  br i1 %more.streams, label %stream, label %run
+  %following = add i64 %batch, 1
+  %is.full = icmp ult i64 %following, %full
+  %skip = select i1 %is.full, i64 %size, i64 0
+  %coming = getelementptr i64, ptr %picks, i64 %skip
+  %job.0 = insertvalue {{ ptr, ptr, ptr }} poison, ptr %stage.at, 0
+  %job.1 = insertvalue {{ ptr, ptr, ptr }} %job.0, ptr %picks, 1
+  %job.2 = insertvalue {{ ptr, ptr, ptr }} %job.1, ptr %coming, 2
+  store {{ ptr, ptr, ptr }} %job.2, ptr %job
+  %table = extractvalue %Stage %stage, 1
+  %tasks = extractvalue %Stage %stage, 6
+  %several = icmp ugt i64 %tasks, 1
+  br i1 %several, label %together, label %alone
+together:
+  %share.at = getelementptr ptr, ptr %table, i64 {share}
+  %share = load ptr, ptr %share.at
+  %threads.at = getelementptr i64, ptr %table, i64 {threads}
+  %threads = load i64, ptr %threads.at
+  call void %share(ptr @gather, ptr %job, i64 %rows, i64 %tasks, i64 %threads)
+  br label %run
+alone:
+  call void @gather(ptr %job, i64 0, i64 %rows, i64 0)
+  br label %run
 run:
   %function = extractvalue %Stage %stage, 0
-  %table = extractvalue %Stage %stage, 1
   %status = call i32 %function(ptr %table)
   %ok = icmp eq i32 %status, 1
   br i1 %ok, label %next, label %raised
@@ -116,13 +158,20 @@ next:
   br i1 %again, label %step, label %end
 end:
   ret i64 %made.1
-}
+}}
 """
 
 
 @functools.cache
 def driver() -> Any:
-    library = machine.load(_TEXT, machine.host(), "drive")
+    # The start of each of the next batch's rows is fetched from memory while this step runs.
+    prefetches = "\n".join(
+        f"  %line{k} = getelementptr i8, ptr %ahead, i64 {64 * k}\n"
+        f"  call void @llvm.prefetch.p0(ptr %line{k}, i32 0, i32 2, i32 1)"
+        for k in range(4)
+    )
+    text = _TEXT.format(prefetches=prefetches, share=int(Header.SHARE), threads=int(Header.THREADS_FOR_SMALL))
+    library = machine.load(text, machine.host(), "drive")
     number, address = ctypes.c_int64, ctypes.c_void_p
     signature = (address, number, number, address, number, address, number, number, ctypes.c_double)
     function = ctypes.CFUNCTYPE(number, *signature)(library["drive"])

@@ -13,7 +13,7 @@ import numpy as np
 from tinygrad_nn.compiler.ir import dense_strides
 from tinygrad_nn.compiler.llvm.machine import Target
 from tinygrad_nn.compiler.llvm.text import Function, Value, constant
-from tinygrad_nn.compiler.llvm.tiling import Tiling
+from tinygrad_nn.compiler.llvm.tiling import Tiling, is_slow
 from tinygrad_nn.compiler.llvm.vectors import Vectors, lanes_for
 from tinygrad_nn.compiler.nest import Instruction, Nest
 
@@ -95,7 +95,8 @@ class Loops(Vectors):
             spans = self._shared_spans(whole, step)
         else:
             small = self.nest.reduction is None or axis >= self.nest.outer or math.prod(self.nest.shape) <= 16
-            spans = self._spans(whole, step, carried, small and turns * self._size(box) <= _UNROLLED)
+            unrolled = small and turns * self._size(box) <= _UNROLLED
+            spans = self._spans(whole, step, carried, unrolled, self.tiling.backwards and not box)
         for span in spans:
             if self.panel is not None and axis == self.tiling.vector:
                 self._pack(self.panel, box | {axis: span})
@@ -107,12 +108,16 @@ class Loops(Vectors):
             return len(self.nest.code) * (8 if self.tiling.transposing is not None else 1)
         return (self.nest.reduction + 1) * len(self._points(box, self.tiling.vector, self.tiling.lanes))
 
-    def _spans(self, span: Span, step: int, carried: list[Value], unrolled: bool) -> Iterator[Span]:
+    def _spans(
+        self, span: Span, step: int, carried: list[Value], unrolled: bool, backwards: bool = False
+    ) -> Iterator[Span]:
         full = span.length - span.length % step
         if unrolled or full <= step:
             yield from span.cut(step)
             return
         with self.f.loop(0, full, step, carried) as counter:
+            if backwards:
+                counter = self.f.name(f"sub nsw i64 {full - step}, {counter}")
             yield Span((*span.counters, counter), span.start, step)
         if full < span.length:
             yield Span(span.counters, span.start + full, span.length - full)
@@ -272,12 +277,21 @@ class Loops(Vectors):
     def _prefetch(self, at: int, box: Box) -> None:
         """Ask now for the tile's part of the large arrays that are read or written after the reduction."""
         across, outer = self.tiling.across, self.nest.shape[: self.nest.outer]
-        arrays = {i.pointer: i for i in self.nest.code[at + 1 :] if i.pointer is not None and i.op != "accumulate"}
+        arrays = {
+            i.pointer: i for i in self.nest.code[at + 1 :] if i.pointer is not None and i.op != "accumulate"
+        }
         for array in arrays.values():
             size = math.prod(n for n, stride in zip(outer, array.strides) if stride) * array.dtype.itemsize
             if size > _FAR and array.strides[across] == 1 and not array.args[1:]:
                 for point in self._points(box, across, 64 // array.dtype.itemsize):
-                    self.f.call("llvm.prefetch.p0", "void", f"ptr {self._place(array, point)}", "i32 0", "i32 2", "i32 1")
+                    self.f.call(
+                        "llvm.prefetch.p0",
+                        "void",
+                        f"ptr {self._place(array, point)}",
+                        "i32 0",
+                        "i32 2",
+                        "i32 1",
+                    )
 
     def _added_up(self, box: Box, sums: list[Value], combine: str) -> list[Value]:
         """From one vector for each result to vectors of results."""
@@ -303,9 +317,11 @@ class Loops(Vectors):
         for point, total in zip(points, sums):
             self.store(total, self._address(stack, dtype, strides, point, box), 1, total.lanes)
 
+        step = lanes * (self.target.registers // 8 if is_slow(self.nest.code[at:]) else 1)
+
         def walk(axes: Sequence[int], point: Box) -> None:
             if axes:
-                for span in self._spans(box[axes[0]], lanes * int(__import__("os").environ.get("EW", 2)) if axes[0] == across else 1, [], False):
+                for span in self._spans(box[axes[0]], step if axes[0] == across else 1, [], False):
                     walk(axes[1:], point | {axes[0]: span})
             else:
                 width = lanes_for(point[across].length)

@@ -21,15 +21,18 @@ from tinygrad_nn.compiler.memory import Address, Layout
 from tinygrad_nn.compiler.nest import Instruction, Nest, nest_of
 
 _KERNELS_IN_A_FUNCTION = 48
+#: A kernel of more cycles than this may gain from threads even where smaller ones lose.
+_LARGE = 100_000
 
 
 class Header(enum.IntEnum):
     CALL_NUMPY = 0  # i32 (i64 kernel)
     SHARE = 1  # void (ptr task, ptr pointers, i64 tiles, i64 most_tasks, i64 threads)
-    THREADS = 2
-    PANELS = 3  # one for each thread
-    PANEL_BYTES = 4
-    BUFFERS = 5
+    THREADS_FOR_LARGE = 2
+    THREADS_FOR_SMALL = 3
+    PANELS = 4  # one for each thread
+    PANEL_BYTES = 5
+    BUFFERS = 6
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class _Routine:
     tiles: int = 1
     #: Into how many tasks for threads it is worth cutting.
     tasks: int = 1
+    is_large: bool = False
 
 
 class Module:
@@ -61,7 +65,9 @@ class Module:
         tiling = choose(nest, self.target)
         panel = None if tiling.packed is None else self._panel(nest, tiling, nest.code[tiling.packed])
         axis, tiles, tasks = sharing(nest, tiling) if may_share else (0, 1, 1)
-        routine = self._routines[nest, may_share] = _Routine(f"kernel{len(self._routines)}", tiles, tasks)
+        routine = self._routines[nest, may_share] = _Routine(
+            f"kernel{len(self._routines)}", tiles, tasks, tiling.cycles > _LARGE
+        )
         f = Function(self._declarations)
         Loops(f, self.target, nest, tiling, panel, axis if tasks > 1 else None).write()
         parameters = [f"ptr noalias %p{k}" for k in range(nest.pointers)] + ["ptr %panel"]
@@ -145,7 +151,12 @@ class Module:
         packed = f.stack(8 * (len(arguments) + 1))
         for k, argument in enumerate([*arguments, _entry(f, "%table", Header.PANEL_BYTES)]):
             f.do(f"store ptr {argument}, ptr {f.name(f'getelementptr ptr, ptr {packed}, i64 {k}')}")
-        share, threads = _entry(f, "%table", Header.SHARE), _entry(f, "%table", Header.THREADS, "i64")
+        share, threads = (
+            _entry(f, "%table", Header.SHARE),
+            _entry(
+                f, "%table", Header.THREADS_FOR_LARGE if routine.is_large else Header.THREADS_FOR_SMALL, "i64"
+            ),
+        )
         counts = f"i64 {routine.tiles}, i64 {routine.tasks}, i64 {threads}"
         f.do(f"call void {share}(ptr @{routine.name}.task, ptr {packed}, {counts})")
 

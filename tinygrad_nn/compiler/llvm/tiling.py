@@ -37,6 +37,9 @@ class Tiling:
     packed: int | None = None
     #: For a plain copy that moves squares through the registers: the axis along which the source lies.
     transposing: int | None = None
+    #: Whether the outermost loop counts down. An update then starts on the rows that were read last, and ends
+    #: on those that the next step reads first, so both are in the nearest cache.
+    backwards: bool = False
 
 
 def choose(nest: Nest, target: Target) -> Tiling:
@@ -57,7 +60,9 @@ def sharing(nest: Nest, tiling: Tiling) -> tuple[int, int, int]:
     """The axis that threads share out, how many tiles it has, and into how many tasks it is worth cutting."""
     tiles = {axis: _vectors(nest.shape[axis], tiling.tile[axis]) for axis in tiling.order}
     arrays = [instruction for instruction in nest.code if instruction.pointer is not None]
-    largest = max(arrays, key=lambda array: math.prod(n for n, stride in zip(nest.shape, array.strides) if stride))
+    largest = max(
+        arrays, key=lambda array: math.prod(n for n, stride in zip(nest.shape, array.strides) if stride)
+    )
 
     def most_tasks(axis: int) -> int:
         if tiling.packed is not None and not nest.code[tiling.packed].strides[axis]:
@@ -73,6 +78,11 @@ def sharing(nest: Nest, tiling: Tiling) -> tuple[int, int, int]:
     if tiling.packed is not None and tiles[tiling.vector] >= 8:
         axis = tiling.vector
     return axis, tiles[axis], max(1, min(most_tasks(axis), int(tiling.cycles / _CYCLES_FOR_A_TASK)))
+
+
+def is_slow(code: Sequence[Instruction]) -> bool:
+    """Whether the code has long waits in it, which several vectors side by side can fill."""
+    return any(_CYCLES.get(instruction.op, 0) for instruction in code)
 
 
 def _vectors(length: int, lanes: int) -> int:
@@ -117,12 +127,13 @@ def _maps(nest: Nest, lanes: int) -> Iterator[Tiling]:
             )
             yield Tiling(last, width, _tile(nest, {last: width}), tuple(axes), 0, last)
             return
+    pointers = [instruction.pointer for instruction in nest.code if instruction.pointer is not None]
+    updates = last > 0 and nest.code[-1].op == "store" and pointers.count(pointers[-1]) > 1
     for axis in reversed(axes):
         order = (*[other for other in axes if other != axis], axis)
         cycles = _cost(nest.code, axis, nest.shape[axis], lanes) * points / nest.shape[axis]
-        yield Tiling(
-            axis, lanes, _tile(nest, {axis: lanes}), order, cycles * (1 if axis == last else 1.2), axis
-        )
+        tile = _tile(nest, {axis: lanes * (2 if is_slow(nest.code) else 1)})
+        yield Tiling(axis, lanes, tile, order, cycles * (1 if axis == last else 1.2), axis, backwards=updates)
     if [instruction.op for instruction in nest.code] == ["load", "store"]:
         source, destination = (instruction.strides for instruction in nest.code)
         if 1 in source and 1 in destination and source.index(1) != destination.index(1):

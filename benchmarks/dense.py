@@ -1,6 +1,7 @@
 """Training steps of dense networks, through each interface, beside PyTorch and JAX."""
 
 import json
+from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
@@ -20,14 +21,21 @@ TRAINERS = {
 PEERS = list(TRAINERS)[:3]
 
 
-def measure(workload):
+def check(workload, tolerance):
     ended = {}
     for name, trainer in TRAINERS.items():
         work, weights = trainer(workload, 6)
         work(1)
         ended[name] = weights()
-    assert_same_training(workload.weights(), ended)
-    return race({name: trainer(workload, 10**6)[0] for name, trainer in TRAINERS.items()})
+    assert_same_training(workload.weights(), ended, tolerance)
+
+
+def measure(workload):
+    # Adam moves a weight by the sign of its gradient, however small, so in float32 even the two peers part
+    # by 5% on `wide`. The strict check is therefore made in float64.
+    check(replace(workload, dtype="float64"), 1e-6)
+    check(workload, 0.1)
+    return race({name: trainer(workload, 10**6)[0] for name, trainer in TRAINERS.items()}, seconds=0.6)
 
 
 def _table(title, workloads, label):

@@ -42,8 +42,8 @@ def repeated(function):
     return work
 
 
-def assert_same_training(start, results):
-    """Each contender must have moved the weights as the first one did, to 2% of the move."""
+def assert_same_training(start, results, tolerance=0.02):
+    """Each contender must have moved the weights as the first one did, to this share of the move."""
     moves = {
         name: np.concatenate(
             [np.ravel(np.asarray(new) - old) for new, old in zip(weights, start, strict=True)]
@@ -53,7 +53,7 @@ def assert_same_training(start, results):
     first = next(iter(moves.values()))
     for name, move in moves.items():
         error = np.linalg.norm(move - first) / np.linalg.norm(first)
-        assert error < 0.02, f"{name} ended at other weights (off by {error:.1%} of the move)"
+        assert error < tolerance, f"{name} ended at other weights (off by {error:.2g} of the move)"
 
 
 def figure(value):

@@ -64,7 +64,7 @@ __all__ = [
     "random",
     "save",
     "value_and_grad",
-    "vjp",
     "viz",
+    "vjp",
     "vmap",
 ]

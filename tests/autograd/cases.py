@@ -159,7 +159,7 @@ for shape in [(2, 2), (), (0, 2)]:
     case("root", P(*shape), degree=2, reference=lambda x, degree: np.sqrt(x))
     case("root", P(*shape), degree=3.0, reference=lambda x, degree: np.cbrt(x))
     case("round", X(*shape), decimals=0, reference=np.round)
-    case("sum_of_squares", X(*shape), reference=lambda x: np.sum(x**2))
+    case("sum_of_squares", X(*shape), 0.5, reference=lambda x, scale: scale * np.sum(x**2))
     for low, clip in [(-1, None), (0, 1.0)]:
         case(
             "threshold",
@@ -172,7 +172,14 @@ for shape, axis in [((2, 3), -1), ((2, 3), 0), ((0, 2), 1)]:
     case("logsumexp", X(*shape), axis=axis, reference=logsumexp)
     case((np.logaddexp, "reduce"), X(*shape), axis=axis)
 for axis in (None, -1):
-    case("masked_sum", X(2, 3), MASK, axis=axis, reference=lambda x, mask, axis: x.sum(axis, where=mask))
+    case(
+        "masked_sum",
+        X(2, 3),
+        MASK,
+        -2.0,
+        axis=axis,
+        reference=lambda x, mask, scale, axis: scale * x.sum(axis, where=mask),
+    )
 for shape in [(3,), (2, 3), (1, 2, 3), (0, 3)]:
     case("affine", X(*shape), X(2, 3), X(2), reference=lambda x, weight, bias: x @ weight.T + bias)
 case("affine", np.ones((1, 3), np.float32), X(2, 3), None, reference=lambda x, weight, bias: x @ weight.T)

@@ -71,6 +71,7 @@ def test_a_long_chain_of_views_overflows_no_stack():
 
 def test_memory_grows_in_step_with_the_graph():
     def peak(length):
+        gc.collect()  # empties Python's lists of spare tuples, whose reuse tracemalloc would not count
         tracemalloc.start()
         y = leaf(0.0)
         for _ in range(length):

@@ -114,6 +114,8 @@ def fit_shape(gradient: Array, shape: Shape, name: str) -> Array:
     if not given and shape and isinstance(gradient, np.generic):  # from a sum; this is the quickest spread
         return np.ndarray(shape, gradient.dtype, gradient, 0, (0,) * len(shape))
     added = len(given) - len(shape)
+    if given == (1, *shape):
+        return gradient.reshape(shape)  # a batch of one
     if added > 0:
         gradient = gradient.sum(axis=tuple(range(added)))
         if gradient.shape == shape:

@@ -69,9 +69,10 @@ class Op:
 
         result = _new(Tensor)  # `wrap`, written out because this runs for every op
         result._array = output
-        result._node = (
-            Node(self, parents, inputs, options, output) if tracked and output.dtype.kind == "f" else None
-        )
+        result._node = None
+        if tracked and output.dtype.kind == "f":
+            # Tuples and a shared empty dict leave the garbage collector less to look through.
+            result._node = Node(self, tuple(parents), tuple(inputs), options or _NO_OPTIONS, output)
         result._grad = result._view = result._name = None
         if tracer is not None:
             tracer.adopt(result)
@@ -88,6 +89,7 @@ class Op:
 
 
 IMMUTABLE = {float, int, bool, np.float32, np.float64, np.int64, type(None)}
+_NO_OPTIONS: dict[str, Any] = {}
 _new = object.__new__
 
 

@@ -22,8 +22,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 def _operators(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """`a + b`, `b + a` and `a += b`, for any operator."""
     return (
-        lambda self, other: FUNCTIONS[ufunc](self, other),
-        lambda self, other: FUNCTIONS[ufunc](other, self),
+        lambda self, other: FUNCTIONS[ufunc].__call__(self, other),  # quicker than calling the object
+        lambda self, other: FUNCTIONS[ufunc].__call__(other, self),
         lambda self, other: FUNCTIONS["in place"](ufunc, self, other),
     )
 
@@ -313,8 +313,8 @@ def as_tensor(data: Any, dtype: Any = None) -> Tensor:
         if data._name is not None and data._node is None:
             converted.name = data._name
         return converted
-    if type(data) is np.ndarray and dtype is not None and data.dtype.kind in "biuf":
-        return wrap(data.astype(dtype))
+    if type(data) is np.ndarray and data.dtype.kind in "biuf" and (dtype is not None or data.dtype.isnative):
+        return wrap(data.astype(data.dtype if dtype is None else dtype))
     return Tensor(data, dtype=dtype)
 
 

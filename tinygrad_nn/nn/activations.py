@@ -9,6 +9,7 @@ import numpy as np
 
 from tinygrad_nn.autograd.ops import activations as ops
 from tinygrad_nn.autograd.ops.probability import normal_cdf
+from tinygrad_nn.autograd.registry import OPS
 from tinygrad_nn.autograd.tensor import Tensor, as_tensor, wrap
 from tinygrad_nn.nn.arguments import one_of, plain
 from tinygrad_nn.nn.module import Module
@@ -16,7 +17,7 @@ from tinygrad_nn.nn.module import Module
 
 def floating(x: Any) -> Tensor:
     """`x` as a Tensor of floating-point numbers."""
-    x = as_tensor(x)
+    x = x if isinstance(x, Tensor) else as_tensor(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
 
 
@@ -27,7 +28,7 @@ def sigmoid(x: Any, steepness: float = 1) -> Tensor:
 
 def tanh(x: Any) -> Tensor:
     """tanh x."""
-    return floating(x).tanh()
+    return OPS["tanh"](floating(x))
 
 
 def relu(x: Any) -> Tensor:

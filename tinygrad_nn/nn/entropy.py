@@ -65,7 +65,7 @@ def _surprise(
         chosen = _chosen(target, log_p.shape, axis, ignored)
         if weight is None and ignored is None and not smoothing:  # the usual case, in one op
             scale = -classes / (log_p.size or refuse_empty(log_p)) if reduction == "mean" else -1.0
-            return masked_sum(log_p, chosen, axis=summed) * scale
+            return masked_sum(log_p, chosen, scale, axis=summed)
         target = wrap(chosen)
     shares = counted = as_tensor(target, log_p.dtype)
     if fraction("label_smoothing", smoothing):
@@ -78,7 +78,7 @@ def _surprise(
         weight = weight.reshape(classes, *[1] * (log_p.ndim - axis - 1))
         shares, counted = shares * weight, counted * weight
     # 0 log 0 is 0. A sum over no axes only applies the mask.
-    log_p = masked_sum(log_p, (shares.array != 0) | (log_p.array != -np.inf), axis=())
+    log_p = masked_sum(log_p, (shares.array != 0) | (log_p.array != -np.inf), 1, axis=())
     total = -(shares * log_p).sum(summed)
     if reduction != "mean":
         return total

@@ -66,7 +66,7 @@ class Linear(Module):
         init.by_fan_in(self.in_features, self.weight, self.bias)
 
     def forward(self, x: Any) -> Tensor:
-        x = as_tensor(x, self.weight.dtype)
-        if x.shape[-1:] != (self.in_features,):
+        x = as_tensor(x, self.weight._array.dtype)
+        if x._array.shape[-1:] != (self.in_features,):
             raise ValueError(f"{self._title()} takes {self.in_features} features, got shape {x.shape}")
         return affine(x, self.weight, self.bias)

@@ -49,9 +49,7 @@ def _squares(output: Any, target: Any, scale: float, reduction: str) -> Tensor:
     error = output - target
     if checked(reduction) == "none":
         return error * error * scale
-    return sum_of_squares(error) * (
-        scale if reduction == "sum" else scale / (error.size or refuse_empty(error))
-    )
+    return sum_of_squares(error, scale if reduction == "sum" else scale / (error.size or refuse_empty(error)))
 
 
 def squared_error(output: Any, target: Any, reduction: str = "sum") -> Tensor:

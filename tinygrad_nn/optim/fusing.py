@@ -19,28 +19,33 @@ _COMPILING, _TRACING = 50_000, 2_000
 
 
 def fused(
-    kept: Kept, formula: Callable[..., Any], parts: Sequence[Any], arrays: list[Array], has_moments: bool
+    kept: Kept,
+    number: int,
+    formula: Callable[..., Any],
+    parts: Sequence[Any],
+    arrays: list[Array],
+    long: bool,
 ) -> Any:
-    """`formula(*arrays)`, compiled once that would have saved as much time as it costs."""
-    purpose = id(parts[0])
-    compiled = kept.find(purpose, parts)
-    if compiled is not None:
-        try:
-            weights = compiled(*arrays)
-        except TraceError:  # a dtype that the compiler lacks
-            kept.clear()
-            kept.work[purpose] = -(2**62)
-            return formula(*arrays)
-        if not compiled.compiled:
-            kept.work[purpose] -= _TRACING
-            if kept.work[purpose] < 0:  # its settings keep changing
-                kept.clear()
-        return weights
-    elements = sum([array.size for array in arrays])
-    saving = 8 * len(arrays) + elements // 500 if has_moments else elements // 5000 - 10
-    if saving > 0:
-        kept.work[purpose] += saving
-        if kept.work[purpose] > _COMPILING:
-            kept.keep(purpose, parts, Jit(formula, threads=False))  # BLAS's threads have the other cores
-            kept.work[purpose] = _COMPILING
-    return formula(*arrays)
+    """`formula(*arrays)` for the group of this number, compiled once that would have paid for itself.
+
+    `kept.work[number]` is the time that compiled code would have saved, less what tracing has cost.
+    """
+    compiled = kept.find(number, parts)
+    if compiled is None:
+        elements = sum([array.size for array in arrays])
+        saving = 8 * len(arrays) + elements // 500 if long else elements // 5000 - 10
+        if saving > 0:
+            kept.work[number] += saving
+            if kept.work[number] > _COMPILING:
+                kept.keep(number, parts, Jit(formula, threads=False))  # BLAS's threads have the other cores
+                kept.work[number] = 10 * _TRACING
+        return formula(*arrays)
+    try:
+        weights = compiled(*arrays)
+    except TraceError:  # a dtype that the compiler lacks
+        weights, kept.work[number] = formula(*arrays), -(2**62)
+    if not compiled.compiled:
+        kept.work[number] -= _TRACING
+        if kept.work[number] < 0:  # its settings keep changing
+            kept.drop(number)
+    return weights

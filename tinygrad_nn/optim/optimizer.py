@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -48,6 +48,7 @@ class Optimizer:
         self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         #: Whether a built-in formula may become machine code in an eager loop. It gives the same bits.
         self.fused = True
+        self._built_in = type(self).update.__module__.startswith("tinygrad_nn.")
         self._kept = Kept()
         params = list(params)
         if not params:
@@ -104,17 +105,21 @@ class Optimizer:
 
     def step(self) -> None:
         """Update each parameter that has a gradient and is not frozen."""
-        may_fuse = (
-            self.fused and MODE.get().tracer is None and type(self).update.__module__.startswith(__package__)
-        )
-        for group in self.param_groups:
-            parameters = [p for p in group["params"] if p._node is not None and p.grad is not None]
-            arrays = [p.array for p in parameters] + [p.grad.array for p in parameters]
+        may_fuse = self.fused and self._built_in and MODE.get().tracer is None
+        for number, group in enumerate(self.param_groups):
+            parameters, weights, gradients = [], [], []
+            for parameter in group["params"]:
+                if parameter._node is not None and (gradient := parameter.grad) is not None:
+                    parameters.append(parameter)
+                    weights.append(parameter.array)
+                    gradients.append(gradient.array)
             formula = functools.partial(self._updated, group, parameters)
             if may_fuse:
-                weights = fused(self._kept, formula, (group, *parameters), arrays, bool(self.state))
+                weights = fused(
+                    self._kept, number, formula, (group, *parameters), weights + gradients, bool(self.state)
+                )
             else:
-                weights = formula(*arrays)
+                weights = formula(*weights, *gradients)
             for parameter, weight in zip(parameters, weights):
                 parameter.array = weight
 

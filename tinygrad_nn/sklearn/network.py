@@ -129,5 +129,5 @@ class PenalisedLoss:
         )
 
     def __call__(self, sums: Tensor, target: Tensor) -> Tensor:
-        squares = sum(sum_of_squares(matrix) for matrix in self.matrices)
+        squares = sum(sum_of_squares(matrix, 1) for matrix in self.matrices)
         return self.loss(sums, target) + self.strength / len(sums) * squares

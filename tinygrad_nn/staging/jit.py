@@ -12,6 +12,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tinygrad_nn.arrays import leaves
 from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.tensor import Tensor
@@ -26,6 +28,7 @@ _MOST_SIGNATURES = 64
 _MOST_VARIANTS = 8
 #: Making state on the first call is normal. A function that changes Python state this often always will.
 _MOST_CHANGES = 4
+_KEYWORDS = object()  # in a signature, where the positional arguments end
 
 
 @functools.cache
@@ -53,6 +56,7 @@ class Jit:
         self.compiled = False
         self._threads = threads
         self._variants: dict[Any, list[Variant]] = {}
+        self._latest: tuple[Any, list[Variant]] = None, []
         self._ports: weakref.WeakValueDictionary[Any, Port] = weakref.WeakValueDictionary()
         self._lifted: dict[tuple[int, Any], Place] = {}
         self._changed_arguments: dict[int, weakref.ref[Tensor]] = {}
@@ -66,9 +70,10 @@ class Jit:
         with self.lock:
             while True:
                 key, values, variant = self.find(args, kwargs)
-                self.compiled = variant is not None and variant.trusted
                 if variant is not None and variant.trusted:
+                    self.compiled = True
                     return variant.run(values)
+                self.compiled = False
                 try:
                     return self._trace(args, kwargs, key, values, variant, commit=True)
                 except _Retrace:
@@ -77,13 +82,17 @@ class Jit:
     def find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, list[Any], Variant | None]:
         """The call's signature, its data, and the variant that is valid for it now, if there is one."""
         values: list[Any] = []
-        state = self._changed_arguments
-        key = (
-            MODE.get().recording,
-            *[signature(x, values, state) for x in args],
-            (kwargs and signature(kwargs, values, state)) or None,
-        )
-        for variant in self._variants.get(key, ()):
+        parts: list[Any] = [MODE.get().recording]
+        for x in (*args, _KEYWORDS, kwargs) if kwargs else args:
+            if type(x) is np.ndarray:  # `signature`, written out for the usual case
+                values.append(x)
+                parts.append((x.shape, x.dtype))
+            else:
+                parts.append(signature(x, values, self._changed_arguments))
+        key = tuple(parts)
+        if key != self._latest[0]:  # comparing is quicker than hashing
+            self._latest = key, self._variants.get(key, [])
+        for variant in self._latest[1]:
             if variant.applies(values):
                 return key, values, variant
         return key, values, None
@@ -212,7 +221,7 @@ class Jit:
     def _keep(self, key: Any, variant: Variant, expected: Variant | None) -> None:
         """Trust a trace once it has come out the same twice."""
         variants = self._variants.pop(key, [])
-        self._variants[key] = variants
+        self._variants[key], self._latest = variants, (key, variants)
         if expected is not None and expected.key != variant.key and expected.links == variant.links:
             variant.trace.refuse(
                 "it does something else on each call, as if it read a clock, a file or random numbers",

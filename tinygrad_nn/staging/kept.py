@@ -9,10 +9,12 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from typing import Any
 
+from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.staging.jit import Jit
 
-#: A kept function refers back to its owner, which then waits for the garbage collector. So few owners keep any.
-_MOST_OWNERS = 4
+#: A kept function refers back to its owner, which then waits for the garbage collector. The collector counts
+#: objects and not bytes, so only the latest few owners of large weights keep any functions.
+_LARGE, _MOST_OWNERS = 256 << 10, 4
 _owners: deque[weakref.ref[Kept]] = deque()
 _owners_lock = threading.Lock()
 
@@ -33,17 +35,21 @@ class Kept:
         return function if len(old) == len(parts) and all(map(operator.is_, old, parts)) else None
 
     def keep(self, purpose: Any, parts: Sequence[Any], function: Jit) -> Jit:
-        with _owners_lock:
-            if not self._functions:
-                _owners.append(weakref.ref(self))
-            if len(_owners) > _MOST_OWNERS and (oldest := _owners.popleft()()) not in (None, self):
-                oldest.clear()  # type: ignore[union-attr]
-            self._functions[purpose] = parts, function
+        if sum(part.size * part.dtype.itemsize for part in parts if isinstance(part, Tensor)) > _LARGE:
+            with _owners_lock:
+                if weakref.ref(self) not in _owners:
+                    _owners.append(weakref.ref(self))
+                if len(_owners) > _MOST_OWNERS and (oldest := _owners.popleft()()) is not None:
+                    oldest._functions.clear()
+        self._functions[purpose] = parts, function
         return function
 
-    def clear(self) -> None:
-        self._functions.clear()
-        self.work.clear()
+    def drop(self, purpose: Any) -> None:
+        self._functions.pop(purpose, None)
 
-    def __reduce__(self) -> tuple[type, tuple[()]]:
-        return Kept, ()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (
+            Kept,
+            (),
+            {"work": self.work.copy()},
+        )  # so that a copy compiles, and rounds, when the original does

@@ -46,10 +46,9 @@ class Form(NamedTuple):
 
     def read(self, array: np.ndarray) -> Any:
         """A fresh value of this form."""
-        if self.kind is Tensor:
-            return wrap(array.copy())
-        if self.kind is np.ndarray:
-            return array.copy() if self.shape else array[()]
+        if self.kind is Tensor or self.kind is np.ndarray:
+            fresh = array.copy() if self.shape else array[()]
+            return wrap(fresh) if self.kind is Tensor else fresh
         return array.item()
 
 

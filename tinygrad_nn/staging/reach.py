@@ -55,7 +55,7 @@ class Place:
     def expression(self) -> tuple[Any, ...]:
         """How a condition reads this place; see `all_of`."""
         if isinstance(self.owner, collections.defaultdict):  # indexing would add the key
-            return "{}()", self.get
+            return "{}.get({}, {})", self.owner, self.key, MISSING
         if self.attribute and self.key.isidentifier():
             return "{}." + self.key, self.owner
         return "{}[{}]", self.owner, self.key

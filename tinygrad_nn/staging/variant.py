@@ -35,10 +35,11 @@ _LARGE = 32 << 10
 class _Result:
     def __init__(self, form: Form) -> None:
         self.form, self.buffer = form, Buffer.new(form.shape, form.dtype)
+        self._is_small = self.buffer.array.nbytes <= _LARGE
 
     def take(self) -> Any:
         array = self.buffer.array
-        if array.nbytes <= _LARGE:
+        if self._is_small:
             return self.form.read(array)
         self.buffer.renew(array.shape, array.dtype)
         return wrap(array) if self.form.kind is Tensor else array
@@ -61,6 +62,7 @@ class Variant:
         self.runner: Runner | None = None
         #: Whether the function has made this trace twice.
         self.trusted = False
+        self._is_settled = False
         self.links = set(recording.links)
         self._pins = [(k, values[k]) for k, symbol in enumerate(data) if symbol in self.trace.pinned]
         self._inputs = {symbol: Buffer.new(symbol.shape, symbol.dtype) for symbol in data}
@@ -182,13 +184,14 @@ class Variant:
             action()
 
     def run(self, values: Sequence[Any]) -> Any:
-        runner = self.settle()
+        runner = self.runner if self._is_settled and self.runner is not None else self.settle()
         if self._lent:
             return self._run_borrowing(runner, values)
         for array, value in zip(self.arguments, values):
             array[...] = value
         runner()
-        self.store()
+        if self._after:
+            self.store()
         return self._read(self._template)
 
     def _run_borrowing(self, runner: Runner, values: Sequence[Any]) -> Any:

@@ -10,13 +10,19 @@ from tinygrad_nn.arrays import Array
 from tinygrad_nn.autograd.masking import mask_along_axis, only_where
 from tinygrad_nn.autograd.registry import define, elementwise, floating, implements
 
+# NumPy takes twice as long over a small array if the other operand is a Python number, which it must convert.
+_ONE = {kind: np.ones((), kind) for kind in "efdg"}
+#: Beyond this the sigmoid rounds to 1.
+_SATURATED = {kind: np.array(limit, kind) for kind, limit in zip("efdg", (10, 40, 40, 80))}
+
 
 def _sigmoid(x: Array) -> Array:
-    e = np.exp(np.minimum(x, 10.0 if x.dtype.char == "e" else 40.0))  # beyond that the result rounds to 1
-    return e / (1 + e)
+    kind = x.dtype.char
+    e = np.exp(np.minimum(x, _SATURATED.get(kind, 40.0)))
+    return e / (_ONE.get(kind, 1) + e)
 
 
-sigmoid = elementwise("sigmoid", lambda g, y, x: g * y * (1 - y), forward=_sigmoid)
+sigmoid = elementwise("sigmoid", lambda g, y, x: g * y * (_ONE[y.dtype.char] - y), forward=_sigmoid)
 _relu = elementwise(
     "relu", lambda g, y, x: only_where(y > 0, g), forward=lambda x: np.maximum(x, 0), selects=True, mask=None
 )

@@ -41,17 +41,22 @@ _sum = define(
     lambda g, y, x, axis, keepdims: with_axes(g, x, axis, keepdims),
 )
 
-#: Σ x over the elements where a mask of the same shape is true.
+#: scale · Σ x over the elements where a mask of the same shape is true. The scale is a plain number.
 masked_sum = define(
     "masked_sum",
-    lambda x, mask, axis: np.where(mask, x, 0).sum(axis=axis),
-    lambda g, y, x, mask, axis: np.where(mask, with_axes(g, x, axis, False), 0),
+    lambda x, mask, scale, axis: np.where(mask, x, 0).sum(axis=axis) * scale,
+    lambda g, y, x, mask, scale, axis: np.where(mask, with_axes(g * scale, x, axis, False), 0),
+    None,
     None,
 )
 
-#: Σ x² over all elements.
+#: scale · Σ x² over all elements. The scale is a plain number.
 sum_of_squares = define(
-    "sum_of_squares", lambda x: (x * x).sum(), lambda g, y, x: (g * 2) * x, mask=mask_elements
+    "sum_of_squares",
+    lambda x, scale: (x * x).sum() * scale,
+    lambda g, y, x, scale: (g * (2 * scale)) * x,
+    None,
+    mask=mask_elements,
 )
 
 

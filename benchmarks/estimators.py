@@ -6,9 +6,7 @@ Each repeat starts a new process for each library in turn, and runs the workload
 is "cold": it includes loading the compiler and compiling. The second is "warm". Importing the estimators
 and making the data are not timed. Times are medians; the score is accuracy or R², the mean over the seeds.
 
-With its defaults ours trains a job as large as digits in float32, and scikit-learn in the data's float64. In
-"digits-float64" both use float64, and in "digits-float32" both use float32.
-Set OMP_NUM_THREADS and OPENBLAS_NUM_THREADS to limit the threads of both sides.
+Both sides train in the precision of the data, which is float64 except in "digits-float32".
 """
 
 import argparse
@@ -91,7 +89,6 @@ def single_predictions(model, X, y):
 #: The data, the estimator, its arguments where they are not the defaults, and what is timed.
 WORKLOADS = {
     "digits": (digits, "MLPClassifier", {}, five_folds),
-    "digits-float64": (digits, "MLPClassifier", {"dtype": "float64"}, five_folds),
     "digits-float32": (digits_float32, "MLPClassifier", {}, five_folds),
     "digits-batch-32": (digits, "MLPClassifier", {"batch_size": 32}, five_folds),
     "digits-lbfgs": (digits, "MLPClassifier", {"solver": "lbfgs"}, five_folds),

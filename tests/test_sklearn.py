@@ -17,7 +17,7 @@ from sklearn.metrics import log_loss, r2_score
 import tinygrad_nn as tg
 from tinygrad_nn.sklearn import MLPClassifier, MLPRegressor, descent
 from tinygrad_nn.sklearn.holdout import held_out_rows
-from tinygrad_nn.sklearn.plan import in_batches, precision
+from tinygrad_nn.sklearn.plan import in_batches
 from tinygrad_nn.training.data import Examples
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -189,15 +189,6 @@ def test_equal_batches_count_each_row_once():
     examples = Examples(rows, y, None)
     plans = [in_batches(examples, *asked) for asked in [("auto", True), ("auto", False), (200, True)]]
     assert [(len(padded), size) for padded, size in plans] == [(402, 134), (401, 200), (401, 200)]
-
-
-def test_auto_takes_float32_only_for_a_large_job_on_ordinary_numbers():
-    def chosen(rows, y, wanted="auto", work=10**8):
-        return precision(Examples(rows, y, None), wanted, np.dtype(float), work)
-
-    assert chosen(X, REAL) == chosen(sparse.csr_array(X), LABELS > 0) == chosen(X, REAL, "float32", 1) == "f4"
-    assert chosen(X, REAL, work=10**6) == chosen(X, REAL, np.float64) == "f8"
-    assert chosen(X - 1e9, REAL) == chosen(X, REAL * 1e12) == chosen(X, REAL * 1e-12) == "f8"
 
 
 def test_the_weights_have_the_dtype_of_the_data_whatever_the_precision():

@@ -21,9 +21,10 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """`a + b`, `b + a` and `a += b`, for any operator."""
+    table: dict[Any, Any] = FUNCTIONS
     return (
-        lambda self, other: FUNCTIONS[ufunc].__call__(self, other),  # quicker than calling the object
-        lambda self, other: FUNCTIONS[ufunc].__call__(other, self),
+        lambda self, other: table[ufunc].__call__(self, other),  # quicker than calling the object
+        lambda self, other: table[ufunc].__call__(other, self),
         lambda self, other: FUNCTIONS["in place"](ufunc, self, other),
     )
 

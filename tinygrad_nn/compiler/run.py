@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.arrays import Shape, leaves, map_nested
+from tinygrad_nn.compiler.blas import allowed_threads
 from tinygrad_nn.compiler.ir import View
 from tinygrad_nn.compiler.llvm import threads
 from tinygrad_nn.compiler.llvm.module import Header
@@ -111,7 +112,7 @@ class Runner:
         """Get the threads ready for a run under this plan, and return the time."""
         now = time.perf_counter()
         if now > self._allowed_until:  # asking takes longer than a small step
-            self._allowed, self._allowed_until = threads.allowed(), now + 0.001
+            self._allowed, self._allowed_until = min(allowed_threads(), threads.MOST_THREADS), now + 0.001
         count = 1 if plan is Plan.ALONE else self._allowed
         self._table[Header.THREADS_FOR_LARGE] = count
         self._table[Header.THREADS_FOR_SMALL] = count if plan is Plan.SHARE_ALL else 1

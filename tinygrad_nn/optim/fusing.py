@@ -1,7 +1,7 @@
 """Running an optimiser's formula as machine code inside an eager training loop.
 
 In NumPy each sign of the formula is a call and a pass through memory; compiled, all of them are one pass.
-The built-in formulas use only operations that the compiler rounds as NumPy does, so the switch cannot be seen.
+The built-in formulas use only operations that the compiler rounds as NumPy does, so no bit changes.
 """
 
 from __future__ import annotations

@@ -21,7 +21,8 @@ from tinygrad_nn.sklearn.network import ACTIVATIONS, Weights, build, initial_wei
 from tinygrad_nn.training.data import Examples
 
 DTYPES = [
-    StrOptions({"auto", "float32", "float64"}),
+    None,
+    StrOptions({"float32", "float64"}),
     Options(type, {np.float32, np.float64}),
     Options(np.dtype, {np.dtype(np.float32), np.dtype(np.float64)}),
 ]
@@ -74,7 +75,7 @@ class BaseMLP(_Fitted, BaseEstimator):
     epsilon: float = 1e-8
     n_iter_no_change: int | float = 10
     max_fun: int = 15000
-    dtype: Any = "auto"
+    dtype: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on `X` of shape (n, features), from new weights unless `warm_start` is set."""

@@ -29,7 +29,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
 
     `class_weight` multiplies the weight of each row: a dict from class to weight, or "balanced", which gives
     every class the same total. With several labels it is "balanced" or a list with a dict for each column.
-    `dtype` is the precision of "adam" and "sgd": "auto" takes that of X, or float32 for a large job.
+    `dtype` is the precision of "adam" and "sgd", by default that of X.
 
     >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "differ", "differ", "same"]
     >>> MLPClassifier(8, "tanh", solver="lbfgs", random_state=0).fit(X, y).predict([[1, 0], [1, 1]]).tolist()

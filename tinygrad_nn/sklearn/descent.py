@@ -16,7 +16,7 @@ from tinygrad_nn.autograd.tensor import wrap
 from tinygrad_nn.optim.optimizer import Group, Optimizer, flushed
 from tinygrad_nn.sklearn.holdout import Holdout
 from tinygrad_nn.sklearn.network import PenalisedLoss, Weights, build, load, weights_of
-from tinygrad_nn.sklearn.plan import in_batches, precision
+from tinygrad_nn.sklearn.plan import in_batches
 from tinygrad_nn.training.data import Examples
 from tinygrad_nn.training.fitting import fit
 from tinygrad_nn.training.run import Run
@@ -81,8 +81,7 @@ class Descent:
     ) -> tuple[Weights, list[float]]:
         """Go on from the estimator's weights. Returns the new ones, and the loss in each epoch."""
         epochs = 1 if partial else mlp.max_iter
-        work = epochs * sum(coef.size for coef in mlp.coefs_)
-        self._convert(precision(examples, mlp.dtype, mlp.coefs_[0].dtype, work))
+        self._convert(np.dtype(mlp.coefs_[0].dtype if mlp.dtype is None else mlp.dtype))
         load((mlp.coefs_, mlp.intercepts_), self.parameters)  # the user may have edited them
         batched, batch_size = in_batches(examples, mlp.batch_size, mlp.shuffle)
         losses: list[float] = []

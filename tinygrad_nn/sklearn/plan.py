@@ -1,9 +1,8 @@
-"""What `batch_size="auto"` and `dtype="auto"` come to. Both go by sizes alone, so a rerun does the same."""
+"""What `batch_size="auto"` comes to. It goes by sizes alone, so a rerun does the same."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +11,6 @@ from tinygrad_nn.training.data import Examples
 _AUTO_BATCH = 200
 #: Beyond so many values in X, a second compile costs little beside the training, and a copy of X may matter.
 _SMALL_TABLE = 2**22
-#: Below so many products of a row and a weight, float32 saves less time than one compile takes.
-_LARGE_JOB = 10**9
-#: The sizes that float32 is trusted with. Adam squares a gradient, which may itself hold the square of X.
-_ORDINARY = 1e-6, 1e6
 
 
 def in_batches(examples: Examples, wanted: int | str, shuffle: bool) -> tuple[Examples, int]:
@@ -40,18 +35,3 @@ def in_batches(examples: Examples, wanted: int | str, shuffle: bool) -> tuple[Ex
     padded, weight = examples[np.arange(batches * size) % rows], np.zeros(batches * size)
     weight[:rows] = 1 if examples.weight is None else examples.weight
     return Examples(padded.X, padded.y, weight), size
-
-
-def precision(examples: Examples, wanted: Any, given: np.dtype, work: int) -> np.dtype:
-    """The dtype to train in: the `given` one, or float32 where that is both safe and worth it.
-
-    `work` is the number of weights times the most epochs.
-    """
-    if wanted != "auto":
-        return np.dtype(wanted)
-    if work * len(examples) < _LARGE_JOB:
-        return given
-    low, high = _ORDINARY
-    arrays: list[Any] = [examples.X, examples.y]
-    ordinary = all(low < max(float(array.max()), -float(array.min())) < high for array in arrays)
-    return np.dtype(np.float32) if ordinary else given

@@ -21,8 +21,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     It lowers the mean over the rows of ½ Σ (t − o)², or with `loss="poisson"` of Σ t log(t / o) − t + o for
     outputs o = exp S, plus ½ `alpha` Σ w² / n for a batch of n rows. y has shape (n,) or (n, outputs).
-    `early_stopping` goes by the loss on the validation rows. `dtype` is the precision of "adam" and "sgd":
-    "auto" takes that of X, or float32 for a large job.
+    `early_stopping` goes by the loss on the validation rows. `dtype` is the precision of "adam" and "sgd",
+    by default that of X.
 
     >>> line = MLPRegressor(hidden_layer_sizes=(), solver="lbfgs", alpha=0, random_state=0)
     >>> line.fit([[0], [1], [2]], [1, 3, 5]).predict([[10]]).round(1)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ctypes
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.autograd.tensor import wrap
+from tinygrad_nn.compiler.blas import undisturbed
 from tinygrad_nn.compiler.llvm.driver import Stage, Stream, driver
 from tinygrad_nn.compiler.trace import TraceError
 from tinygrad_nn.staging.jit import Jit
@@ -24,6 +26,12 @@ class Loop:
         self._samples: dict[int, list[Any]] = {}
         self._variants: list[Variant] = []
         self._stages: Any = None
+
+    def setting_up(self) -> AbstractContextManager[Any]:
+        """For the traces, and any step in Python, that come before the first native one."""
+        if self._variants or sum(array[: self._batch_size].size for array in self._data) < 2000:
+            return nullcontext()
+        return undisturbed()
 
     def prepare(self, order: np.ndarray) -> bool:
         """Get ready for epochs as long as this one. False means that one step must be made in Python first.

@@ -159,8 +159,8 @@ class Reach:
         self._seen: dict[int, Any] = {}
         self._names = {"data", "maps"}  # where UserDict and ChainMap keep their contents
         self._reflective = False
-        #: Installed packages that are the user's own. The others, such as SciPy, are taken to hold no settings
-        #: but the plain values that the user's code names.
+        #: Installed packages that are the user's own. Of the others, such as SciPy, only the modules' plain
+        #: numbers are watched.
         self._own_packages = {str(getattr(roots[0][1], "__module__", "")).partition(".")[0]}
         #: Attributes that no code has named yet, each with what to do once some does.
         self._waiting: dict[str, list[Callable[[], None]]] = collections.defaultdict(list)

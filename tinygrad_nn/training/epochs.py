@@ -6,6 +6,7 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -76,12 +77,13 @@ class Steps:
         per_epoch = -(-orders.shape[1] // self.batch_size)
         number, end, deadline = start, len(orders) * per_epoch, time.perf_counter() + seconds
         while number < end:
-            obstacle = self._prepare(orders[number // per_epoch])
-            if self.compiled:
-                number += self._native(orders, losses, number, end - number, seconds, target)
-            else:
-                self._eager(orders, losses, *divmod(number, per_epoch))
-                number += 1
+            with nullcontext() if self._loop is None else self._loop.setting_up():
+                obstacle = self._prepare(orders[number // per_epoch])
+                if not self.compiled:
+                    self._eager(orders, losses, *divmod(number, per_epoch))
+            number += (
+                self._native(orders, losses, number, end - number, seconds, target) if self.compiled else 1
+            )
             if obstacle is not None:  # the eager step went through, so the fault is not in the data
                 warnings.warn(f"training without compiling, which is slower: {obstacle}", stacklevel=2)
             total = losses[(number - 1) // per_epoch]

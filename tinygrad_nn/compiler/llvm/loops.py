@@ -49,7 +49,7 @@ class Panel:
 
 
 class Loops(Vectors):
-    """The function takes the nest's pointers and a panel. If an axis is `shared`, also the tiles of it to do."""
+    """The function takes the nest's pointers, a panel and, if an axis is `shared`, which tiles to do."""
 
     def __init__(
         self,

@@ -14,7 +14,6 @@ import functools
 import os
 import sys
 import threading
-from typing import Any
 
 from tinygrad_nn.compiler.llvm import machine
 
@@ -162,20 +161,6 @@ end:
 """
 
 
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def allowed() -> int:
-    """As many threads as NumPy's BLAS may use now, so that the user's limits hold for us too."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limits = [library.num_threads for library in _blas()] or [int(os.environ.get("OMP_NUM_THREADS", cores))]
-    return max(1, min(MOST_THREADS, cores, *limits))
-
-
 class Pool:
     def __init__(self) -> None:
         target = machine.host()
@@ -210,13 +195,23 @@ class Pool:
         for number in range(1, threads):
             token = object()
             if self._running.setdefault(number, token) is token:
+                arguments = (number, _other_cores())
                 threading.Thread(
-                    target=self._serve, args=(number,), name="tinygrad_nn helper", daemon=True
+                    target=self._serve, args=arguments, name="tinygrad_nn helper", daemon=True
                 ).start()
 
-    def _serve(self, number: int) -> None:
-        self._help(number)
-        del self._running[number]
+    def _serve(self, number: int, cores: set[int]) -> None:
+        try:
+            if sys.platform == "linux" and cores:
+                os.sched_setaffinity(0, cores)
+            self._help(number)
+        finally:
+            del self._running[number]
+
+
+def _other_cores() -> set[int]:
+    """Linux may start a helper on its caller's core, where it is of no use, and be slow to move it."""
+    return os.sched_getaffinity(0) - {ctypes.CDLL(None).sched_getcpu()} if sys.platform == "linux" else set()
 
 
 pool = functools.cache(Pool)

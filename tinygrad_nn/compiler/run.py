@@ -119,6 +119,11 @@ class Runner:
         threads.pool().wake(count)
         return now
 
+    def entry_address(self, array: np.ndarray) -> int:
+        """Where in the table the machine code looks for this buffer's address."""
+        index = next(k for k, buffer in enumerate(self._buffers, Header.BUFFERS) if buffer.array is array)
+        return self.table_address + index * self._table.itemsize
+
     def raise_error(self) -> None:
         """Raise what a call to NumPy raised."""
         error, self._error = self._error, None

@@ -60,7 +60,9 @@ class Loop:
     def _stage(self, variant: Variant) -> Stage:
         assert variant.runner is not None
         streams = [
-            Stream(source.ctypes.data, batch.ctypes.data, source[:1].nbytes)
+            Stream(
+                source.ctypes.data, batch.ctypes.data, source[:1].nbytes, variant.runner.entry_address(batch)
+            )
             for source, batch in zip(self._data, variant.arguments)
         ]
         runner, (loss,), rows = variant.runner, variant.results, len(variant.arguments[0])

@@ -11,9 +11,14 @@ from tinygrad_nn.compiler.llvm.module import Header
 
 
 class Stream(ctypes.Structure):
-    """Rows of `source` are copied to `batch` before each step."""
+    """Rows of `source` for each step. The table's `entry` is pointed at them, or at their copy in `batch`."""
 
-    _fields_ = (("source", ctypes.c_void_p), ("batch", ctypes.c_void_p), ("row_bytes", ctypes.c_int64))
+    _fields_ = (
+        ("source", ctypes.c_void_p),
+        ("batch", ctypes.c_void_p),
+        ("row_bytes", ctypes.c_int64),
+        ("entry", ctypes.c_void_p),
+    )
 
 
 class Stage(ctypes.Structure):
@@ -33,11 +38,19 @@ class Stage(ctypes.Structure):
 # stages[0] does `full` batches of each epoch, and stages[1] the rest if `batches` is one more.
 # The result is the number of steps made, or its complement if the next one raised.
 _TEXT = """
-%Stream = type {{ ptr, ptr, i64 }}
+%Stream = type {{ ptr, ptr, i64, ptr }}
 %Stage = type {{ ptr, ptr, ptr, i64, ptr, i64, i64 }}
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare double @llvm.fabs.f64(double)
+
+; Have the start of a row fetched from memory while the step before its own runs.
+define internal void @fetch(ptr %source, i64 %row, i64 %bytes) nounwind alwaysinline {{
+  %offset = mul i64 %row, %bytes
+  %start = getelementptr i8, ptr %source, i64 %offset
+{prefetches}
+  ret void
+}}
 
 ; Copy rows %begin to %end of a batch. `%job` holds the stage, the rows' numbers, and those of the next batch.
 define internal void @gather(ptr %job, i64 %begin, i64 %end, i64 %thread) nounwind alwaysinline {{
@@ -69,9 +82,7 @@ row:
   call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
   %later.at = getelementptr i64, ptr %coming, i64 %r
   %later = load i64, ptr %later.at
-  %ahead.offset = mul i64 %later, %bytes
-  %ahead = getelementptr i8, ptr %source, i64 %ahead.offset
-{prefetches}
+  call void @fetch(ptr %source, i64 %later, i64 %bytes)
   %r.1 = add i64 %r, 1
   %more.rows = icmp ult i64 %r.1, %end
   br i1 %more.rows, label %row, label %streamed
@@ -115,6 +126,42 @@ step:
   store {{ ptr, ptr, ptr }} %job.2, ptr %job
   %table = extractvalue %Stage %stage, 1
   %tasks = extractvalue %Stage %stage, 6
+  %pick.0 = load i64, ptr %picks
+  br label %compare
+compare:  ; rows that follow one another are read where they lie
+  %r = phi i64 [0, %step], [%r.1, %compare]
+  %pick.at = getelementptr i64, ptr %picks, i64 %r
+  %pick = load i64, ptr %pick.at
+  %expected = add i64 %pick.0, %r
+  %in.order = icmp eq i64 %pick, %expected
+  %r.1 = add i64 %r, 1
+  %more.rows = icmp ult i64 %r.1, %rows
+  %go.on = and i1 %in.order, %more.rows
+  br i1 %go.on, label %compare, label %compared
+compared:
+  %streams = extractvalue %Stage %stage, 4
+  %stream.count = extractvalue %Stage %stage, 5
+  br label %point
+point:
+  %s = phi i64 [0, %compared], [%s.1, %point]
+  %stream.at = getelementptr %Stream, ptr %streams, i64 %s
+  %fields = load %Stream, ptr %stream.at
+  %source = extractvalue %Stream %fields, 0
+  %copy = extractvalue %Stream %fields, 1
+  %bytes = extractvalue %Stream %fields, 2
+  %entry.at = extractvalue %Stream %fields, 3
+  %offset = mul i64 %pick.0, %bytes
+  %original = getelementptr i8, ptr %source, i64 %offset
+  %where = select i1 %in.order, ptr %original, ptr %copy
+  store ptr %where, ptr %entry.at
+  %later = load i64, ptr %coming
+  call void @fetch(ptr %source, i64 %later, i64 %bytes)
+  %s.1 = add i64 %s, 1
+  %more.streams = icmp ult i64 %s.1, %stream.count
+  br i1 %more.streams, label %point, label %pointed
+pointed:
+  br i1 %in.order, label %run, label %scattered
+scattered:
   %several = icmp ugt i64 %tasks, 1
   br i1 %several, label %together, label %alone
 together:
@@ -164,9 +211,8 @@ end:
 
 @functools.cache
 def driver() -> Any:
-    # The start of each of the next batch's rows is fetched from memory while this step runs.
     prefetches = "\n".join(
-        f"  %line{k} = getelementptr i8, ptr %ahead, i64 {64 * k}\n"
+        f"  %line{k} = getelementptr i8, ptr %start, i64 {64 * k}\n"
         f"  call void @llvm.prefetch.p0(ptr %line{k}, i32 0, i32 2, i32 1)"
         for k in range(4)
     )

@@ -22,7 +22,7 @@ def _sigmoid(x: Array) -> Array:
     return e / (_ONE.get(kind, 1) + e)
 
 
-sigmoid = elementwise("sigmoid", lambda g, y, x: g * y * (_ONE[y.dtype.char] - y), forward=_sigmoid)
+sigmoid = elementwise("sigmoid", lambda g, y, x: g * (y * (_ONE[y.dtype.char] - y)), forward=_sigmoid)
 _relu = elementwise(
     "relu", lambda g, y, x: only_where(y > 0, g), forward=lambda x: np.maximum(x, 0), selects=True, mask=None
 )

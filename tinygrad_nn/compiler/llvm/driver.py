@@ -42,13 +42,24 @@ _TEXT = """
 %Stage = type {{ ptr, ptr, ptr, i64, ptr, i64, i64 }}
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
+declare i64 @llvm.umin.i64(i64, i64)
 declare double @llvm.fabs.f64(double)
 
-; Have the start of a row fetched from memory while the step before its own runs.
-define internal void @fetch(ptr %source, i64 %row, i64 %bytes) nounwind alwaysinline {{
+; Have so many bytes from the start of a row fetched from memory, a step before they are needed.
+define internal void @fetch(ptr %source, i64 %row, i64 %bytes, i64 %length, i64 %most) nounwind alwaysinline {{
+entry:
   %offset = mul i64 %row, %bytes
   %start = getelementptr i8, ptr %source, i64 %offset
-{prefetches}
+  %end = call i64 @llvm.umin.i64(i64 %length, i64 %most)
+  br label %line
+line:
+  %k = phi i64 [0, %entry], [%k.1, %line]
+  %at = getelementptr i8, ptr %start, i64 %k
+  call void @llvm.prefetch.p0(ptr %at, i32 0, i32 2, i32 1)
+  %k.1 = add i64 %k, 64
+  %more = icmp ult i64 %k.1, %end
+  br i1 %more, label %line, label %done
+done:
   ret void
 }}
 
@@ -82,7 +93,7 @@ row:
   call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
   %later.at = getelementptr i64, ptr %coming, i64 %r
   %later = load i64, ptr %later.at
-  call void @fetch(ptr %source, i64 %later, i64 %bytes)
+  call void @fetch(ptr %source, i64 %later, i64 %bytes, i64 %bytes, i64 256)
   %r.1 = add i64 %r, 1
   %more.rows = icmp ult i64 %r.1, %end
   br i1 %more.rows, label %row, label %streamed
@@ -155,7 +166,9 @@ point:
   %where = select i1 %in.order, ptr %original, ptr %copy
   store ptr %where, ptr %entry.at
   %later = load i64, ptr %coming
-  call void @fetch(ptr %source, i64 %later, i64 %bytes)
+  %all = mul i64 %rows, %bytes
+  %length = select i1 %in.order, i64 %all, i64 0
+  call void @fetch(ptr %source, i64 %later, i64 %bytes, i64 %length, i64 16384)
   %s.1 = add i64 %s, 1
   %more.streams = icmp ult i64 %s.1, %stream.count
   br i1 %more.streams, label %point, label %pointed
@@ -211,12 +224,7 @@ end:
 
 @functools.cache
 def driver() -> Any:
-    prefetches = "\n".join(
-        f"  %line{k} = getelementptr i8, ptr %start, i64 {64 * k}\n"
-        f"  call void @llvm.prefetch.p0(ptr %line{k}, i32 0, i32 2, i32 1)"
-        for k in range(4)
-    )
-    text = _TEXT.format(prefetches=prefetches, share=int(Header.SHARE), threads=int(Header.THREADS_FOR_SMALL))
+    text = _TEXT.format(share=int(Header.SHARE), threads=int(Header.THREADS_FOR_SMALL))
     library = machine.load(text, machine.host(), "drive")
     number, address = ctypes.c_int64, ctypes.c_void_p
     signature = (address, number, number, address, number, address, number, number, ctypes.c_double)

@@ -34,8 +34,8 @@ class Maths(Arithmetic):
         info = np.finfo(dtype)
         return self.convert("bitcast", self("left_shift", self("add", n, info.maxexp - 1), info.nmant), dtype)
 
-    def _reduced(self, x: Value, lowest: float) -> tuple[Value, Value]:
-        """Whole n and small p with exp(x) = 2ⁿ (1 + p)."""
+    def _reduced(self, x: Value, lowest: float) -> tuple[Value, Value, Value]:
+        """Whole n, small r and s with exp(x) = 2ⁿ (1 + r + r²s)."""
         info = np.finfo(x.dtype)
         x = self("minimum", self("maximum", x, lowest), (info.maxexp + 0.3) * math.log(2))
         rounder = constant(1.5 * 2.0**info.nmant, x.dtype)  # a sum of this size has no fraction
@@ -44,23 +44,29 @@ class Maths(Arithmetic):
         r = self("fmuladd", n, -_LN2_LOW, self("fmuladd", n, -_LN2_HIGH, x))
         series = self._polynomial(r, [1 / math.factorial(k) for k in range(2, 8 if info.bits == 32 else 14)])
         whole = self("subtract", self._bits(rounded), self._bits(rounder))
-        return whole, self("fmuladd", self("multiply", r, r), series, r)
+        return whole, r, series
 
     def exp(self, x: Value) -> Value:
         info = np.finfo(x.dtype)
-        n, p = self._reduced(x, (info.minexp - info.nmant - 2) * math.log(2))
+        n, r, s = self._reduced(x, (info.minexp - info.nmant - 2) * math.log(2))
         half = self("right_shift", n, 1)  # 2ⁿ itself may be out of range when the result is not
         first, second = (self._power_of_two(k, x.dtype) for k in (half, self("subtract", n, half)))
-        return self("multiply", self("fmuladd", first, p, first), second)
+        square = self("multiply", self("multiply", r, r), first)
+        return self("multiply", self("fmuladd", square, s, self("fmuladd", first, r, first)), second)
+
+    def _less_one(self, x: Value, lowest: float) -> tuple[Value, Value]:
+        """Whole n and small p with exp(x) = 2ⁿ (1 + p)."""
+        n, r, s = self._reduced(x, lowest)
+        return n, self("fmuladd", self("multiply", r, r), s, r)
 
     def expm1(self, x: Value) -> Value:
-        n, p = self._reduced(x, -40)
+        n, p = self._less_one(x, -40)
         half = self._power_of_two(self("subtract", n, 1), x.dtype)
         result = self("multiply", self("fmuladd", half, p, self("subtract", half, 0.5)), 2)
         return self("where", self("less", self.absolute(x), 1e-20), x, result)
 
     def tanh(self, x: Value) -> Value:
-        n, p = self._reduced(self("minimum", self("multiply", self.absolute(x), 2), 40), 0)
+        n, p = self._less_one(self("minimum", self("multiply", self.absolute(x), 2), 40), 0)
         scale = self._power_of_two(n, x.dtype)
         e = self("fmuladd", scale, p, self("subtract", scale, 1))  # exp(2|x|) − 1
         return self("copysign", self("divide", e, self("add", e, 2)), x)

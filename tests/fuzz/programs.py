@@ -124,6 +124,8 @@ def _line(random, name, values):
 def generate(random):
     """A program that NumPy can run. Steps are drawn until NumPy accepts one."""
     lengths = [random.choice([1, 2, 3, 4, 5, 7, 9, 16, 17, 33] * 3 + [0]) for _ in range(2)]
+    if random.random() < 0.1:  # large enough for full register tiles and packed panels
+        lengths[0] = random.choice([50, 65, 100, 128])
     special = random.random() < 0.25
     shapes = [
         [random.choice([*lengths, *lengths, 1]) for _ in range(random.choice([0, 1, 2, 2, 2, 3]))]

@@ -15,7 +15,7 @@ import tinygrad_nn as tg
 from tests.compiler.harness import guarded, targets
 from tests.fuzz.programs import generate, weighted_sum, with_gradients
 from tinygrad_nn.compiler import run
-from tinygrad_nn.compiler.llvm import machine
+from tinygrad_nn.compiler.llvm import machine, tiling
 
 
 def rounding_noise(program, expected):
@@ -85,6 +85,7 @@ def examine(program, random):
     target, at_end, compiled = random.choice(targets()), random.random() < 0.7, tg.jit(function)
     with (
         mock.patch.object(machine, "host", lambda: target),
+        mock.patch.object(tiling, "_CYCLES_FOR_A_TASK", random.choice([1, 12_000])),  # threads at any size
         mock.patch.object(run, "allocate", lambda shape, dtype: guarded(shape, dtype, at_end)),
     ):
         # It is traced on other numbers than it runs on, so that no value can have been baked in.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.compiler.llvm.text import BOOL, Function, Value, constant, type_name
-from tinygrad_nn.compiler.lower import SCALAR_MATHS
+from tinygrad_nn.compiler.lower.elementwise import SCALAR_MATHS
 
 #: The instruction for floats, for integers and for booleans.
 _BINARY = {

@@ -65,6 +65,8 @@ class Program:
         for line in self.lines:
             exec(line, values)
             name = line.partition(" ")[0]
+            if isinstance(values.get(name), np.generic):  # a Tensor with no axes is a 0-d array, not a scalar
+                values[name] = np.asarray(values[name])
             if disturb and any(word in line for word in _INEXACT) and values[name].dtype.kind == "f":
                 values[name] = disturb(values[name])
         return [values[name] for name in self.results]

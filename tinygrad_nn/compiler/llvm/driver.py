@@ -46,7 +46,7 @@ declare i64 @llvm.umin.i64(i64, i64)
 declare double @llvm.fabs.f64(double)
 
 ; Have so many bytes from the start of a row fetched from memory, a step before they are needed.
-define internal void @fetch(ptr %source, i64 %row, i64 %bytes, i64 %length, i64 %most) nounwind alwaysinline {{
+define internal void @fetch(ptr %source, i64 %row, i64 %bytes, i64 %length, i64 %most) alwaysinline {{
 entry:
   %offset = mul i64 %row, %bytes
   %start = getelementptr i8, ptr %source, i64 %offset

@@ -8,35 +8,20 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from tinygrad_nn.arrays import check, index_add, index_set, is_basic, leaves, map_nested, take
+from tinygrad_nn.arrays import check, map_nested
 from tinygrad_nn.compiler.build import Builder
 from tinygrad_nn.compiler.ir import Node, Program, View
-from tinygrad_nn.compiler.lower import reductions
+from tinygrad_nn.compiler.lower import reductions  # noqa: F401 (it registers its rules)
 from tinygrad_nn.compiler.lower.elementwise import lower_ufunc
 from tinygrad_nn.compiler.lower.indexing import lower_check
-from tinygrad_nn.compiler.lower.rules import (
-    RULES,
-    Declined,
-    HostCall,
-    Operand,
-    host_call,
-    require_static,
-    rule_for,
-    view_of,
-)
-from tinygrad_nn.compiler.lower.views import reshaped, viewed
-from tinygrad_nn.compiler.trace import Call, Constant, Symbol, as_number
-
-__all__ = ["has_rule", "lower", "reductions"]
+from tinygrad_nn.compiler.lower.rules import RULES, Declined, HostCall, Operand, host_call, view_of
+from tinygrad_nn.compiler.lower.views import reshaped
+from tinygrad_nn.compiler.trace import Call, Constant, Symbol
 
 
 def lower(

@@ -116,6 +116,31 @@ def test_a_squared_length_keeps_its_curvature_at_zero(run):
     assert_allclose(run(hessians, np.zeros(2)), [[[2, 0], [0, 2]], [[0.5, -0.5], [-0.5, 0.5]]])
 
 
+def test_any_smooth_function_of_a_length_keeps_its_curvature_at_zero(run):
+    functions = [
+        lambda x: (n := np.linalg.norm(x)) * n,
+        lambda x: np.hypot(x[0], x[1]) ** 2,
+        lambda x: np.sum(np.abs(x) ** 2),
+        lambda x: -4 * np.exp(-((np.linalg.norm(x) / 2) ** 2)),
+        lambda x: 2 * np.cosh(np.linalg.norm(np.stack([x, 0 * x + 1]), axis=1))[0],
+    ]
+
+    def hessians(x):
+        return np.stack([h(x) for f in functions for h in (tg.hessian(f), tg.jacobian(tg.grad(f)))])
+
+    assert_allclose(run(hessians, np.zeros(2)), [2 * np.eye(2)] * 10)
+
+
+def test_relu_masks_through_a_matrix_product(run):
+    def slopes(x, w):
+        through_product = tg.grad(lambda x, w: F.relu(np.log(x) @ w).sum(), (0, 1))(x, w)
+        through_layer = tg.grad(lambda x, w: F.relu(F.linear(np.log(x), w.T)).sum(), (0, 1))(x, w)
+        return np.concatenate([*through_product, *through_layer]).ravel()
+
+    with np.errstate(all="ignore"):
+        assert_allclose(run(slopes, np.array([[0.0], [4.0]]), np.array([[2.0]])), [0, 0.5, np.log(4)] * 2)
+
+
 def test_values_at_extremes(run):
     def values(x, nothing):
         scores = np.concatenate([x[1:2], nothing[:1], x[1:2]])[None]

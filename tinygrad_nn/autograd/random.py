@@ -18,6 +18,8 @@ import numpy as np
 from tinygrad_nn.arrays import Array, Shape
 from tinygrad_nn.autograd.tensor import Tensor
 
+__all__ = ["manual_seed", "normal", "numpy_generator", "seeded", "uniform"]
+
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 

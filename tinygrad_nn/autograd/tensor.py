@@ -114,6 +114,7 @@ class Tensor(Conversions):
 
     @property
     def requires_grad(self) -> bool:
+        """Whether ops on this Tensor are recorded. Assign to it to freeze or thaw a leaf."""
         if self._view is not None:
             self._view.refresh(self)  # a write to its base may have given it a graph
         return self._node is not None
@@ -135,11 +136,13 @@ class Tensor(Conversions):
             self._node = None
 
     def requires_grad_(self, wanted: bool = True) -> Self:
+        """Set `requires_grad`, and return this Tensor."""
         self.requires_grad = wanted
         return self
 
     @property
     def is_leaf(self) -> bool:
+        """Whether no recorded op made this Tensor."""
         return not self.requires_grad or self._node.op is None  # type: ignore[union-attr]
 
     def retain_grad(self) -> None:
@@ -283,9 +286,11 @@ class Tensor(Conversions):
     clone = method(np.copy)
 
     def sigmoid(self) -> Tensor:
+        """1 / (1 + e⁻ˣ)."""
         return FUNCTIONS["sigmoid"](self)
 
     def relu(self) -> Tensor:
+        """max(0, x)."""
         return FUNCTIONS["relu"](self)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:

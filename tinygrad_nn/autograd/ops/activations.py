@@ -7,7 +7,9 @@ import dataclasses
 import numpy as np
 
 from tinygrad_nn.arrays import Array
+from tinygrad_nn.autograd.backward import Node
 from tinygrad_nn.autograd.masking import mask_along_axis, only_where
+from tinygrad_nn.autograd.ops.products import affine
 from tinygrad_nn.autograd.registry import define, elementwise, floating, implements
 
 # NumPy takes twice as long over a small array if the other operand is a Python number, which it must convert.
@@ -29,22 +31,37 @@ _relu = elementwise(
 _relu_after_layer = dataclasses.replace(_relu, selects=False)
 
 
+#: Ops with finite values and slopes at any finite input.
+_TAME = {"affine", "matmul", "add", "reshape", "transpose", "windows", "first_max"}
+_TAME |= {"astype", "concatenate", "multiply", "piece", "sigmoid", "subtract", "take", "tanh"}
+
+
 @implements("relu")
 def relu(x: Array) -> Array:
     """max(0, x). It drops elements as `np.where` does, so `relu(np.log(x))` has gradient 0 at 0.
 
-    A layer's slopes are its weights, so after a layer there is nothing to mask, and we spare the cost.
+    Behind a stack of ordinary layers there is nothing to mask, and we spare the cost.
     """
     node = getattr(x, "_node", None)
-    for _ in range(12):  # a convolution ends with a bias and some rearranging, and may be pooled
-        if node is None or node.op is None:
-            break
-        if node.op.name in ("affine", "matmul"):
+    if node is None:
+        return _relu(x)
+    if node.op is affine:  # the usual case, without the search
+        source, weight, _ = node.parents
+        if (source is None or source.op is _relu_after_layer) and weight is not None and weight.op is None:
             return _relu_after_layer(x)
-        if node.op.name not in ("add", "reshape", "transpose", "windows", "first_max"):
-            break
-        node = node.parents[0]
-    return _relu(x)
+    return _relu_after_layer(x) if _only_layers_behind(node) else _relu(x)
+
+
+def _only_layers_behind(node: Node) -> bool:
+    """Whether the graph back to the leaves and earlier relus is small, tame and has a matrix product."""
+    waiting, names = [node], set()
+    for node in waiting:
+        if node.op is not None and node.op.name != "relu":
+            if node.op.name not in _TAME or len(waiting) > 64:
+                return False
+            names.add(node.op.name)
+            waiting += filter(None, node.parents)
+    return "affine" in names or "matmul" in names
 
 
 softplus = elementwise(

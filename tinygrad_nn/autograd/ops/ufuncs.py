@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_nn.arrays import Array
+from tinygrad_nn.autograd.corners import with_curvature
 from tinygrad_nn.autograd.masking import only_where
 from tinygrad_nn.autograd.ops.activations import sigmoid
 from tinygrad_nn.autograd.ops.arithmetic import power, unchanged
@@ -54,7 +55,9 @@ def _over(numerator: Array, length: Array) -> Array:
 #: The root that ends a norm or a standard deviation.
 root = elementwise(
     "root",
-    lambda g, y, x, degree: _over(g, 2 * y) if degree == 2 else _over(g * y, degree * x),
+    lambda g, y, x, degree: (
+        with_curvature(_over(g, 2 * y), g, y) if degree == 2 else _over(g * y, degree * x)
+    ),
     forward=lambda x, degree: np.sqrt(x) if degree == 2 else x ** (1 / degree),
 )
 
@@ -62,7 +65,7 @@ root = elementwise(
 def _under_root(x: Any) -> Array:
     """What `x` is the square root of, if it is a recorded length, else None.
 
-    A squared length is smooth at 0, but the chain rule through the corner would give it no curvature there.
+    Going round the corner at 0 makes a squared length exact at every order, and saves a root.
     """
     node = getattr(x, "_node", None)
     if node is None or node.op is not root or node.options["degree"] != 2 or x.array is not node.output:
@@ -96,7 +99,11 @@ elementwise(np.tanh, lambda g, y, x: g * (1 - y * y))
 elementwise(np.arcsinh, lambda g, y, x: g / np.cosh(y))
 elementwise(np.arccosh, lambda g, y, x: g / np.sinh(y))
 elementwise(np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x)))
-elementwise(np.hypot, lambda g, y, a, b: g * _over(a, y), lambda g, y, a, b: g * _over(b, y))
+elementwise(
+    np.hypot,
+    lambda g, y, a, b: with_curvature(g * _over(a, y), g, y, a),
+    lambda g, y, a, b: with_curvature(g * _over(b, y), g, y, b),
+)
 elementwise(
     np.arctan2,
     lambda g, y, a, b: g * _over(b, a * a + b * b),
@@ -125,7 +132,7 @@ def _flat(g: Array, *_: Array, **options: Any) -> Array:
     return np.zeros_like(g)
 
 
-absolute = elementwise(np.absolute, lambda g, y, x: g * np.sign(x))
+absolute = elementwise(np.absolute, lambda g, y, x: with_curvature(g * np.sign(x), g, y, x))
 implements(np.fabs)(lambda x: absolute(floating(x)))
 elementwise(np.copysign, lambda g, y, a, b: g * np.sign(a) * np.sign(y), _flat)
 elementwise(np.heaviside, _flat, lambda g, y, a, b: np.where(a == 0, g, 0), mask=None)

@@ -15,7 +15,7 @@ X = random.normal(size=(120, 2)) + 0.7 * t[:, None]  # two clouds that overlap
 tg.manual_seed(0)
 rules = {
     "perceptron rule": classic.Perceptron(lr=0.1, epochs=50),
-    "perceptron with a pocket": classic.Perceptron(lr=0.1, epochs=50, pocket=True),
+    "perceptron with a pocket": classic.Perceptron(lr=0.1, epochs=50, pocket=True, shuffle=False),
     "delta rule": classic.Adaline(lr=0.005, epochs=50),
 }
 figure, axes = plt.subplots(1, 3, figsize=(11, 4.6), layout="constrained")

@@ -81,3 +81,17 @@ def test_data_sorted_by_class_still_give_the_least_squares_answer():
 def test_constant_targets():
     unit = Adaline(regression=True).fit(noisy()[0], np.zeros(20))
     assert unit.converged_ and np.isnan(unit.score(noisy()[0], np.zeros(20)))
+
+
+@pytest.mark.parametrize("learn_bias", [True, False])
+def test_by_default_units_offsets_and_correlations_do_not_matter(learn_bias):
+    a, b, c = noisy(30)[0].T
+    X = np.column_stack([2000 + 10 * a, 1e-4 * b, 5e4 * (a + 0.01 * c), np.full(30, 0.1), 2e-4 * b])
+    t = 3 * a - b + c + 7
+    unit = Adaline(regression=True, weights=0, learn_bias=learn_bias).fit(X, t)
+    assert unit.converged_ and (learn_bias or unit.bias_ == 0)
+    np.testing.assert_allclose(unit.predict(X), t, atol=1e-2)
+    last, before = unit.updates_[-1], unit.updates_[-2]
+    np.testing.assert_allclose(last.weights, unit.weights_, atol=1e-9)
+    np.testing.assert_allclose(last.sum, before.weights @ X[-1] + before.bias)
+    assert last.x.tolist() == X[-1].tolist() and not unit.initial_weights_.any()

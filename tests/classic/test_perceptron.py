@@ -127,11 +127,17 @@ def test_an_example_may_be_in_several_classes():
 def test_the_pocket_holds_the_best_weights_ever_seen(classes):
     points, labels = blobs(40, classes, spread=2.5)
     plain = Perceptron(epochs=5, weights=0).fit(points, labels)
-    pocket = Perceptron(epochs=5, weights=0, pocket=True).fit(points, labels)
+    pocket = Perceptron(epochs=5, weights=0, pocket=True, shuffle=False).fit(points, labels)
     sums = [points @ update.weights.T + update.bias for update in plain.updates_]
     best = max(np.mean((S >= 0 if classes == 2 else S.argmax(axis=1)) == labels) for S in sums)
     assert not pocket.converged_ and pocket.mistakes_ == plain.mistakes_
     assert pocket.score(points, labels) == best > plain.score(points, labels)
+
+
+def test_by_default_the_pocket_mostly_finds_the_best_line_for_xor():
+    tg.manual_seed(0)
+    scores = [Perceptron(pocket=True).fit(X, [0, 1, 1, 0]).score(X, [0, 1, 1, 0]) for _ in range(10)]
+    assert scores.count(0.75) >= 8
 
 
 def test_the_pocket_keeps_the_start_if_nothing_beats_it():

@@ -13,6 +13,7 @@ from tinygrad_nn.classic.coding import Coding, as_labels
 from tinygrad_nn.classic.inputs import as_table, check_rate
 from tinygrad_nn.classic.layer import OneLayer, longest_squared
 from tinygrad_nn.classic.record import Trail
+from tinygrad_nn.classic.whitening import Whitening, root_mean_squares
 from tinygrad_nn.training import Run
 
 
@@ -21,11 +22,12 @@ class Adaline(OneLayer):
     """w ← w + η(t − w·x)x for one example at a time, which settles near the least-squares weights.
 
     Labels 0 and 1 are the targets as they are, and are told apart at S = ½. Others become ±1, apart at 0.
-    A random start puts every S near that level. Standardise X first, or the rule is very slow to settle.
+    A random start puts every S near that level.
 
     Args:
-        lr: η. By default min(0.1, 2 / examples) / max(|x|² + 1), which `lr_` then holds. That cannot
-            diverge, and the last rows do not undo the first even if the data are sorted by class.
+        lr: η. Without it the rule runs on whitened inputs with η = 0.05 / examples, which `lr_` then holds.
+            It then settles in a few hundred epochs, whatever the units, correlations and order of the data.
+            All results are still in the units of X.
         tol: stop once an epoch's mean of (t − o)x is this small for every weight, relative to the sizes
             of t and x. 0 runs all the epochs, unless the weights repeat exactly.
         regression: y holds real targets, one or several for each row, and `predict` returns S.
@@ -53,14 +55,21 @@ class Adaline(OneLayer):
         y = as_labels(y, len(X))
         coding = None if self.regression else Coding.of(y, None)
         targets = as_array(y, np.float64).reshape(len(X), -1) if coding is None else coding.encode(y)
-        longest = longest_squared(X, self.learn_bias) or 1
-        lr = min(0.1, 2 / len(X)) / longest if self.lr is None else check_rate(self.lr)
         boundary = 0.0 if coding is None else (coding.low + 1) / 2
-        layer = self._starting_layer(X.shape[1], targets.shape[1], boundary, longest**-0.5)
-        model = nn.Sequential(layer, nn.Identity())
-        trail = Trail(model, X, targets, lr)
+        scale = (longest_squared(X, self.learn_bias) or 1) ** -0.5
+        layer = self._starting_layer(X.shape[1], targets.shape[1], boundary, scale)
+        weights, bias = layer.parameters()
+        if self.lr is None:
+            whitening = Whitening(X, self.learn_bias, weights.numpy())
+            X, lr = whitening.Z, 0.05 / len(X)
+            inner = nn.Linear.from_weights(*whitening.apply(weights.numpy(), bias.numpy()))
+            list(inner.parameters())[1].requires_grad = self.learn_bias
+        else:
+            whitening, lr, inner = None, check_rate(self.lr), layer
+        model = nn.Sequential(inner, nn.Identity())
+        trail = Trail(model, X, targets, lr, whitening)
         # Each weight is measured against the size of its own input, so that units do not matter.
-        sizes = np.outer(_sizes(targets), [*_sizes(X), 1])
+        sizes = np.outer(root_mean_squares(targets), [*root_mean_squares(X), 1])
         allowed = self.tol * lr * len(X) * sizes
 
         def stop_if_settled(run: Run) -> None:
@@ -68,13 +77,11 @@ class Adaline(OneLayer):
             if np.all(np.abs(after - before) <= allowed):
                 run.stop("converged")
 
-        self._train(model, trail, nn.SquaredError(), optim.SGD(model.parameters(), lr), [stop_if_settled])
+        optimizer = optim.SGD(model.parameters(), lr)
+        self._train(model, trail, nn.SquaredError(), optimizer, [stop_if_settled], self.shuffle)
+        weights.data, bias.data = trail.reported(*trail.marks[-1])
+        self.model_ = nn.Sequential(layer, nn.Identity())
         self._coding, self._boundary = coding, boundary
         self.classes_ = None if coding is None else coding.classes
         self.lr_, self.updates_ = lr, self.steps_
         return self
-
-
-def _sizes(table: np.ndarray) -> np.ndarray:
-    """Each column's root mean square, or 1 for a column of zeros."""
-    return np.where(table.any(axis=0), np.sqrt(np.mean(table * table, axis=0)), 1)

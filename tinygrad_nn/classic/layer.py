@@ -27,7 +27,6 @@ class OneLayer:
     weights: Any
     bias: Any
     learn_bias: bool
-    shuffle: bool
     converged_: bool
     _coding: Coding | None
     #: The value of S from which a unit counts as firing.
@@ -54,6 +53,7 @@ class OneLayer:
         loss: nn.Module,
         optimizer: optim.Optimizer,
         callbacks: Sequence[Callable[[Run], object]],
+        shuffle: bool,
     ) -> None:
         self.history_ = fit(
             model,
@@ -63,11 +63,11 @@ class OneLayer:
             optimizer=optimizer,
             epochs=self.epochs,
             batch_size=1,
-            shuffle=self.shuffle,
+            shuffle=shuffle,
             callbacks=[trail, *callbacks],
         )
         self.model_, self.steps_ = model, Record(trail)
-        self.initial_weights_, self.initial_bias_ = map(of_units, trail.marks[0])
+        self.initial_weights_, self.initial_bias_ = map(of_units, trail.reported(*trail.marks[0]))
         self.n_epochs_ = self.history_.epochs
         self.converged_ = self.history_.stop_reason == "converged"
 

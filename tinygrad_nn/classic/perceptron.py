@@ -31,7 +31,8 @@ class Perceptron(OneLayer):
         learn_bias: False holds the threshold fixed.
         activation: "step" (o is 0 or 1) or "sign" (±1). By default step for labels 0 and 1, else sign.
         pocket: if training does not converge, keep the weights that made the fewest errors on X.
-        shuffle: take the examples in a new order each epoch.
+        shuffle: take the examples in a new order each epoch. By default only with `pocket`, which needs it:
+            in a fixed order the rule can go round a short cycle of poor weights.
 
     After `fit` it has `weights_`, `bias_`, `classes_`, `converged_`, `n_epochs_`, `mistakes_` (a count for
     each epoch), `updates_` (an `Update` for each mistake), `steps_` (one for each example shown),
@@ -53,7 +54,7 @@ class Perceptron(OneLayer):
     learn_bias: bool = True
     activation: str | None = None
     pocket: bool = False
-    shuffle: bool = False
+    shuffle: bool | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train from the starting weights on X, of shape (examples, features), and the labels y."""
@@ -67,13 +68,14 @@ class Perceptron(OneLayer):
         layer = self._starting_layer(X.shape[1], targets.shape[1])
         model = nn.Sequential(layer, nn.Sign(boundary) if coding.low else nn.Step(boundary))
         trail, loss = Trail(model, X, targets, lr), _Mistakes()
+        shuffle = self.pocket if self.shuffle is None else self.shuffle
         if self.pocket:
             pocket = Pocket(layer, lr, X, targets, coding, boundary)
-            self._train(model, trail, loss, pocket, [loss.end_epoch, pocket.end_epoch])
+            self._train(model, trail, loss, pocket, [loss.end_epoch, pocket.end_epoch], shuffle)
             if not self.converged_:
                 layer.weight.data, model[0].bias.data = pocket.kept
         else:
-            self._train(model, trail, loss, optim.SGD(model.parameters(), lr), [loss.end_epoch])
+            self._train(model, trail, loss, optim.SGD(model.parameters(), lr), [loss.end_epoch], shuffle)
         self._coding, self._boundary, self.classes_ = coding, boundary, coding.classes
         self.mistakes_, self.updates_ = loss.counts, Record(trail, loss.counts)
         return self

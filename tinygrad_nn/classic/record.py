@@ -16,6 +16,7 @@ import numpy as np
 
 from tinygrad_nn import nn, optim
 from tinygrad_nn.autograd.tensor import Tensor
+from tinygrad_nn.classic.whitening import Whitening
 from tinygrad_nn.training import Run, fit
 from tinygrad_nn.training.data import row_orders
 
@@ -51,7 +52,15 @@ def of_units(values: np.ndarray) -> Any:
 class Trail:
     """A callback that keeps all that is needed to go through any epoch again."""
 
-    def __init__(self, model: nn.Sequential, X: np.ndarray, targets: np.ndarray, lr: float) -> None:
+    def __init__(
+        self,
+        model: nn.Sequential,
+        X: np.ndarray,
+        targets: np.ndarray,
+        lr: float,
+        whitening: Whitening | None = None,
+    ) -> None:
+        self.whitening = whitening
         self.model, self.X, self.targets, self.lr = copy.deepcopy(model), X, targets, lr
         #: The weights and biases at the start, and after each epoch.
         self.marks = [(model[0].weight.numpy(), model[0].bias.numpy())]
@@ -63,6 +72,10 @@ class Trail:
         weights, bias = (parameter.numpy() for parameter in run.model.parameters())
         self.marks.append((weights, bias))
         self._shuffling = None if run.seed is None else [run.seed]
+
+    def reported(self, weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Weights and biases from training, in the units of the user's data."""
+        return (weights, bias) if self.whitening is None else self.whitening.undo(weights, bias)
 
     def replay(self, epoch: int) -> tuple[np.ndarray, np.ndarray]:
         """The rows in this epoch's order, and the outputs that they got."""
@@ -98,8 +111,8 @@ class Trail:
             weights = weights + self.lr * np.outer(error, self.X[row])
             bias = bias + self.lr * error * self.model[0].bias.requires_grad
         self._latest = epoch, step, *before
-        x = self.X[row].copy()
-        values = before[0] @ x + before[1], output, self.targets[row], weights, bias
+        x = (self.whitening or self).X[row].copy()
+        values = before[0] @ self.X[row] + before[1], output, self.targets[row], *self.reported(weights, bias)
         return Update(epoch + 1, int(row), x, *map(of_units, values))
 
 

@@ -204,3 +204,9 @@ def test_bad_arguments():
         draw(nn.Linear(1, 1))
     with pytest.raises(ValueError, match="depth"):
         draw(Tensor(1.0), depth=-1)
+
+
+def test_a_loss_is_titled_with_its_formula():
+    output = Tensor([[1.0, 2.0], [0.0, 1.0]], requires_grad=True)
+    assert "0.5 Σ x²" in tg.draw(nn.SquaredError()(output, np.zeros((2, 2)))).source
+    assert "−0.5 Σ chosen x" in tg.draw(nn.CrossEntropyLoss()(output, [0, 1])).source

@@ -156,6 +156,9 @@ def _formula(item: Item) -> str:
         return " ".join(filter(None, (constants.get(0), _SYMBOLS[item.title], constants.get(1))))
     if item.title == "affine":
         return "x W<sup>T</sup>" + " + b" * (node.inputs[2] is not None)
+    if item.title in ("sum_of_squares", "masked_sum"):
+        scale = "" if node.inputs[-1] == 1 else f"{number(node.inputs[-1])} "
+        return scale + ("Σ x²" if item.title == "sum_of_squares" else "Σ chosen x")
     if item.title == "threshold":
         return f"{'sign' if node.options['low'] == -1 else 'step'} at {number(node.options['threshold'])}"
     if "index" in node.options:

@@ -15,6 +15,8 @@ from typing import Any, Self, TypeAlias, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+__all__ = ["check", "index_add", "index_set", "take"]
+
 #: An ndarray, a NumPy scalar, or an `ArrayLike`.
 Array: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]

@@ -51,11 +51,13 @@ class ModuleList(_Container):
         self.extend(modules)
 
     def append(self, layer: Module) -> Self:
+        """Add a layer at the end."""
         # A slice keeps its layers' numbers, so the length may be a name that is taken.
         self._put(next(str(n) for n in itertools.count(len(self)) if str(n) not in self._layers), layer)
         return self
 
     def extend(self, layers: Iterable[Module]) -> Self:
+        """Add several layers at the end."""
         for layer in list(layers):
             self.append(layer)
         return self

@@ -10,26 +10,45 @@ from tinygrad_nn.autograd.random import numpy_generator
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.nn.arguments import one_of
 
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "orthogonal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
+    """Set every element to `val`."""
     tensor.data = np.full(tensor.shape, val)
     return tensor
 
 
 def zeros_(tensor: Tensor) -> Tensor:
+    """Set every element to 0."""
     return constant_(tensor, 0.0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
+    """Set every element to 1."""
     return constant_(tensor, 1.0)
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
+    """Draw each element uniformly from a to b."""
     tensor.data = numpy_generator().uniform(a, b, tensor.shape)
     return tensor
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Draw each element from a normal distribution."""
     tensor.data = numpy_generator().normal(mean, std, tensor.shape)
     return tensor
 

@@ -127,6 +127,7 @@ class Module:
         return list(first.values())
 
     def named_parameters(self) -> Iterator[tuple[str, Parameter]]:
+        """Each Parameter once, with its name in `state_dict`."""
         return iter(self._named(Parameter))
 
     def parameters(self) -> Iterator[Parameter]:
@@ -134,18 +135,23 @@ class Module:
         return (parameter for _, parameter in self._named(Parameter))
 
     def named_buffers(self) -> Iterator[tuple[str, Buffer]]:
+        """Each Buffer once, with its name in `state_dict`."""
         return iter(self._named(Buffer))
 
     def buffers(self) -> Iterator[Buffer]:
+        """Each Buffer once."""
         return (buffer for _, buffer in self._named(Buffer))
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules held directly, with their names."""
         return ((name, item) for name, item in self._members() if isinstance(item, Module))
 
     def children(self) -> Iterator[Module]:
+        """The modules held directly."""
         return (child for _, child in self.named_children())
 
     def named_modules(self) -> Iterator[tuple[str, Module]]:
+        """This module and all those inside it, with their dotted names."""
         return iter([("", self), *self._named(Module)])
 
     def modules(self) -> Iterator[Module]:
@@ -198,18 +204,21 @@ class Module:
         return self
 
     def zero_grad(self) -> None:
+        """Forget the gradients of all parameters."""
         for parameter in self.parameters():
             parameter.grad = None
 
     # Training and evaluation
 
     def train(self, mode: bool = True) -> Self:
+        """Put this module and those inside it in training mode, as for dropout."""
         self.training = mode
         for child in self.modules():
             child.training = mode
         return self
 
     def eval(self) -> Self:
+        """Put this module and those inside it in evaluation mode."""
         return self.train(False)
 
     @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.arrays import Shape
+from tinygrad_nn.arrays import Shape, check
 from tinygrad_nn.autograd.tensor import Tensor, as_tensor
 from tinygrad_nn.nn import init
 from tinygrad_nn.nn.activations import floating
@@ -84,13 +84,15 @@ class _BatchNorm(_Norm):
             expected = " or ".join(self.shapes.values()).format(n=self.num_features)
             raise ValueError(f"{self._title()} takes shape {expected}, got shape {x.shape}")
         across = (self.num_features, *[1] * (x.ndim - 2))
-        if self.training or not self.track_running_stats:
-            count = x.size // self.num_features
-            if count < 2:
-                raise ValueError(
-                    f"{self._title()} needs two values of each feature to train, got shape {x.shape}. "
-                    "Choose a batch size that leaves no batch of one, or call eval() or predict()"
-                )
+        count = x.size // self.num_features
+        from_batch = self.training or not self.track_running_stats
+        if from_batch and count < 2:  # one value has no variance, so the running statistics must serve
+            check(
+                self.num_batches_tracked.array > 0 if self.track_running_stats else False,
+                f"{self._title()} needs two values of each feature to train, got shape {x.shape}. "
+                "Use larger batches, or call eval() or predict()",
+            )
+        if from_batch and count >= 2:
             mean, centred, variance = _moments(x, (0, *range(2, x.ndim)))
             if self.training and self.track_running_stats:
                 self._track(mean, variance, count)
@@ -106,7 +108,8 @@ class BatchNorm1d(_BatchNorm):
     """y = (x − mean) / √(variance + eps) · weight + bias for each feature of (batch, features[, length]).
 
     Training uses the batch's mean and variance, and moves running ones towards them by the share `momentum`
-    (with None, they are the average over all batches). Evaluation uses the running ones.
+    (with None, they are the average over all batches). Evaluation uses the running ones, and so does a
+    later batch of one row, such as the last of an epoch.
 
     >>> BatchNorm1d(1, eps=0)([[1], [5]]).tolist()
     [[-1.0], [1.0]]

@@ -135,11 +135,11 @@ class Runner:
         if not view.size:
             return np.empty(view.shape, view.dtype)
         buffer, start = self.executable.layout.addresses[view.node]
-        size = view.dtype.itemsize
+        # The table says where the buffer is now: `fit` points it at rows of the data without telling us.
+        length, size = self._buffers[buffer].array.nbytes, view.dtype.itemsize
+        memory = (ctypes.c_char * length).from_address(int(self._table[Header.BUFFERS + buffer]))
         strides = [stride * size for stride in view.strides]
-        return np.ndarray(
-            view.shape, view.dtype, self._buffers[buffer].array, start + view.offset * size, strides
-        )
+        return np.ndarray(view.shape, view.dtype, memory, start + view.offset * size, strides)
 
     def _call_numpy(self, number: int) -> int:
         kernel = self.executable.calls[number]

@@ -33,7 +33,7 @@ def test_a_value_that_is_read_both_in_order_and_out_of_order_is_finished_first()
     assert_like_numpy(function, A)
 
 
-@pytest.mark.parametrize("target", targets(), ids=lambda target: f"{8 * target.vector_bytes} bits")
+@pytest.mark.parametrize("target", targets(), ids=lambda target: f"{8 * target.vector_bytes}bit")
 def test_the_zeros_past_a_ragged_end_stay_out_of_a_reduction(target):
     def function(*rows):
         return [

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.arrays import Array, as_array
+from tinygrad_nn.arrays import Array, ArrayLike, as_array
 from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.tensor import Tensor, as_tensor, wrap
 from tinygrad_nn.optim.fusing import fused
@@ -21,6 +21,14 @@ class Group(dict[str, Any]):
 
     #: Compiled code reads these entries on each call, so changing them costs no new compile.
     varying = ("lr",)
+
+    # A schedule written by hand assigns whatever np.cos gave it; see `_plain`.
+    def __setitem__(self, key: str, setting: Any) -> None:
+        super().__setitem__(key, setting if isinstance(setting, list) else _plain(setting))
+
+    def update(self, *args: Any, **settings: Any) -> None:
+        for key, setting in dict(*args, **settings).items():
+            self[key] = setting
 
 
 class Optimizer:
@@ -48,7 +56,8 @@ class Optimizer:
         self.state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         #: Whether a built-in formula may become machine code in an eager loop. It gives the same bits.
         self.fused = True
-        self._built_in = type(self).update.__module__.startswith("tinygrad_nn.")
+        # A subclass may use functions that the compiler rounds differently.
+        self._built_in = type(self).__module__.startswith("tinygrad_nn.")
         self._kept = Kept()
         params = list(params)
         if not params:
@@ -91,7 +100,7 @@ class Optimizer:
     @lr.setter
     def lr(self, lr: float) -> None:
         for group in self.param_groups:
-            group["lr"] = _plain(lr)
+            group["lr"] = lr
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for group in self.param_groups:
@@ -193,9 +202,10 @@ class Optimizer:
 
 def _plain(setting: Any) -> Any:
     """Python's numbers for NumPy's, since a float64 scalar would turn float32 weights into float64."""
-    if isinstance(setting, np.generic | np.ndarray) and setting.ndim == 0:
+    is_traced = isinstance(setting, ArrayLike) and not isinstance(setting, Tensor | int | float)
+    if (is_traced or isinstance(setting, np.generic | np.ndarray)) and setting.ndim == 0:
         return setting.item()
-    return tuple(map(_plain, setting)) if isinstance(setting, list | tuple) else setting
+    return tuple(map(_plain, setting)) if type(setting) in (list, tuple) else setting
 
 
 def flushed(moment: Array) -> Array:

@@ -19,8 +19,9 @@ from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.compiler.pipeline import stages
 from tinygrad_nn.staging.arguments import objects, replaced, signature
+from tinygrad_nn.staging.places import Place
 from tinygrad_nn.staging.ports import Form, Port, is_traced
-from tinygrad_nn.staging.reach import Place, Reach
+from tinygrad_nn.staging.reach import Reach
 from tinygrad_nn.staging.recording import Recording
 from tinygrad_nn.staging.variant import Variant, first_difference
 
@@ -59,7 +60,8 @@ class Jit:
         self._latest: tuple[Any, list[Variant]] = None, []
         self._ports: weakref.WeakValueDictionary[Any, Port] = weakref.WeakValueDictionary()
         self._lifted: dict[tuple[int, Any], Place] = {}
-        self._changed_arguments: dict[int, weakref.ref[Tensor]] = {}
+        self._changed_tensors: dict[int, weakref.ref[Tensor]] = {}
+        self._graphed: set[tuple[int, Any]] = set()
         self._changes = 0
         self.lock = threading.Lock()
 
@@ -88,7 +90,7 @@ class Jit:
                 values.append(x)
                 parts.append((x.shape, x.dtype))
             else:
-                parts.append(signature(x, values, self._changed_arguments))
+                parts.append(signature(x, values, self._changed_tensors))
         key = tuple(parts)
         if key != self._latest[0]:  # comparing is quicker than hashing
             self._latest = key, self._variants.get(key, [])
@@ -127,7 +129,9 @@ class Jit:
         """Trace a call. With `commit` its result, else whether it left Python's state as it was."""
         name = getattr(self.__wrapped__, "__name__", "function")
         reach = Reach([(name, self.__wrapped__), *[("an argument", thing) for thing in objects(key)]])
-        recording = Recording(reach, self._places_to_lift(key, reach, expected))
+        recording = Recording(reach, self._places_to_lift(key, reach, expected), self._graphed)
+        for path in reach.used_iterators():  # beforehand, since an iterator cannot be put back
+            recording.trace.refuse(f"it may advance {path}; pass the item in", reach.line_of(path))
         stand_ins: list[tuple[Any, Any, Any]] = []
 
         def stand_in(value: Any) -> Any:
@@ -136,7 +140,7 @@ class Jit:
             return given
 
         def call() -> Any:
-            given = replaced((args, kwargs), self._changed_arguments, stand_in)
+            given = replaced((args, kwargs), self._changed_tensors, stand_in)
             before = leaves(given)
             result = self.__wrapped__(*given[0], **given[1])
             if [*map(id, leaves(given))] != [*map(id, before)]:
@@ -145,9 +149,13 @@ class Jit:
 
         try:
             result = recording.run(call)
-            self._check_arguments(stand_ins)
+            self._check_arguments(recording, stand_ins)
+            unchecked = recording.graphed - self._graphed
+            self._graphed |= unchecked
             changes = self._python_changes(recording, commit)
             if not changes:
+                if unchecked:
+                    raise _Retrace
                 data = [array.symbol for _, _, array in stand_ins]
                 self._keep(
                     key, Variant(recording, data, values, result, self._ports, self._threads), expected
@@ -173,17 +181,27 @@ class Jit:
             or (place.is_varying and isinstance(value, int | float))
         ]
 
-    def _check_arguments(self, stand_ins: list[tuple[Any, Any, Any]]) -> None:
-        """A Tensor argument that the function changes is state, not data."""
+    def _check_arguments(self, recording: Recording, stand_ins: list[tuple[Any, Any, Any]]) -> None:
+        """A Tensor that the function changes, as an argument or by another name, is state and not data."""
+        written = {
+            id(link.place.owner): link.place.owner
+            for link in recording.written()
+            if isinstance(link.place.owner, Tensor) and link.place.key == "_array"
+        }
         changed = [
             value
             for value, given, array in stand_ins
             if isinstance(value, Tensor)
-            and (given._array is not array or given._grad is not None or given.requires_grad)
+            and (
+                id(value if value._view is None else value._view.base) in written
+                or given._array is not array
+                or given._grad is not None
+                or given.requires_grad
+            )
         ]
-        for tensor in changed:
-            forget = functools.partial(self._changed_arguments.pop, id(tensor))
-            self._changed_arguments[id(tensor)] = weakref.ref(tensor, forget)
+        for tensor in (*written.values(), *changed):
+            forget = functools.partial(self._changed_tensors.pop, id(tensor))
+            self._changed_tensors[id(tensor)] = weakref.ref(tensor, forget)
         if changed:
             raise _Retrace
 
@@ -193,8 +211,6 @@ class Jit:
         for path in reach.used_generators():
             problem = "it draws random numbers from NumPy or Python; use tinygrad_nn.random, or pass them in"
             trace.refuse(problem, reach.line_of(path))
-        if reach.iterators and reach.user_names("next"):
-            trace.refuse(f"it may advance {reach.iterators[0]}; pass the item in", reach.line_of("next"))
         paths = reach.other_changes()
         for link in recording.written():
             if link.symbol in trace.pinned and is_traced(link.current):
@@ -214,7 +230,10 @@ class Jit:
         self._changes = self._changes + 1 if paths else 0
         if self._changes > _MOST_CHANGES:
             path = paths[0].removesuffix(".__dict__")
-            problem = f"it changes {path} on every call; return the value, or keep it in a Tensor"
+            problem = (
+                f"it changes {path} on every call; return the value, keep it in a Tensor, "
+                "or keep one list and replace its items"
+            )
             trace.refuse(problem, reach.line_of(paths[0]))
         return bool(paths)
 
@@ -230,7 +249,11 @@ class Jit:
         variant.trusted = variant.was_compiled() or any(other.key == variant.key for other in variants)
         variants[:] = [variant, *[other for other in variants if other is not expected]][:_MOST_VARIANTS]
         if len(self._variants) > _MOST_SIGNATURES:
-            del self._variants[next(iter(self._variants))]
+            for old in self._variants.pop(next(iter(self._variants))):
+                # A place holds its owner, such as a model that was an argument.
+                for gone in old.links - variant.links:
+                    self._lifted.pop(gone, None)
+                    self._graphed.discard(gone)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

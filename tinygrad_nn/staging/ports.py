@@ -16,7 +16,7 @@ from tinygrad_nn.arrays import Shape
 from tinygrad_nn.autograd.tensor import Tensor, wrap
 from tinygrad_nn.compiler.run import Buffer
 from tinygrad_nn.compiler.trace import Traced, concrete
-from tinygrad_nn.staging.reach import Place
+from tinygrad_nn.staging.places import Place
 
 #: The references to something that is ours alone: our own, its holder's, and the one that counts them.
 _OURS = 3

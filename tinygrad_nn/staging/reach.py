@@ -7,94 +7,34 @@ whether the trace changed any, and whether they still hold when the compiled cod
 from __future__ import annotations
 
 import collections
-import contextlib
 import dis
 import functools
+import gc
+import io
 import itertools
-import operator
+import os
 import random
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+import weakref
+from collections.abc import Callable, Iterator, MappingView
 from typing import Any
 
 import numpy as np
 
 from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.compiler.trace import LIBRARY_FOLDERS, TraceError, is_library
+from tinygrad_nn.staging.places import PLAIN, Place
+from tinygrad_nn.staging.snapshot import Snapshot
 
 #: More Python values than this take longer to check than most steps take to run.
 MOST_PLACES = 100_000
-_PLAIN = (int, float, complex, str, bytes, bool, type(None), range, np.generic, np.dtype)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 #: Code that names one of these may read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"}
+_METHODS = (types.FunctionType, property, classmethod, staticmethod)
+_DICT_VIEWS = (types.MappingProxyType, MappingView)
 _HEAP_TYPE = 1 << 9  # the flag of a class whose attributes can change
-MISSING: Any = object()
-
-
-@dataclass(frozen=True, eq=False)
-class Place:
-    """`owner[key]`, or `owner.key` if `attribute` is set. `path` is how the user's code gets there."""
-
-    owner: Any
-    key: Any
-    path: str
-    attribute: bool = False
-
-    @property
-    def id(self) -> tuple[int, Any]:
-        return id(self.owner), self.key
-
-    @property
-    def is_varying(self) -> bool:
-        """Whether the owner says that this number changes between calls, as a learning rate does."""
-        return isinstance(self.owner, dict) and self.key in getattr(type(self.owner), "varying", ())
-
-    def expression(self) -> tuple[Any, ...]:
-        """How a condition reads this place; see `all_of`."""
-        if isinstance(self.owner, collections.defaultdict):  # indexing would add the key
-            return "{}.get({}, {})", self.owner, self.key, MISSING
-        if self.attribute and self.key.isidentifier():
-            return "{}." + self.key, self.owner
-        return "{}[{}]", self.owner, self.key
-
-    def get(self) -> Any:
-        try:
-            if isinstance(self.owner, dict):
-                return self.owner.get(self.key, MISSING)
-            return getattr(self.owner, self.key) if self.attribute else self.owner[self.key]
-        except (LookupError, AttributeError, ValueError):
-            return MISSING
-
-    def set(self, value: Any) -> None:
-        (setattr if self.attribute else operator.setitem)(self.owner, self.key, value)
-
-
-def same(a: Any, b: Any) -> bool:
-    """Whether code could not tell the two apart. 1 is not 1.0, and 0.0 is not −0.0."""
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, tuple):
-        return len(a) == len(b) and all(map(same, a, b))
-    return isinstance(a, _PLAIN) and repr(a) == repr(b)
-
-
-def _contents(array: Any) -> Any:
-    """All that can be read from an ndarray, a table or a set."""
-    if isinstance(array, set | bytearray):
-        return array.copy()
-    array = np.asarray(array)
-    return array.shape, array.dtype, array.tobytes()
-
-
-def _generator_state(generator: Any) -> str:
-    if isinstance(generator, np.random.Generator):
-        return str(generator.bit_generator.state)
-    return str(
-        generator.getstate() if isinstance(generator, random.Random) else generator.get_state()[1:][::-1]
-    )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -103,6 +43,18 @@ def _names(code: types.CodeType) -> frozenset[str]:
     nested = [_names(item) for item in code.co_consts if isinstance(item, types.CodeType)]
     words = [item for item in code.co_consts if isinstance(item, str) and item.isidentifier()]
     return frozenset(code.co_names).union(words, *nested)
+
+
+@functools.lru_cache(maxsize=4096)
+def _imports(code: types.CodeType) -> list[str]:
+    """The modules that this code imports as it runs."""
+    if sys.modules.keys().isdisjoint(code.co_names):  # reading the instructions is slow
+        return []
+    return [each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"]
+
+
+def _last_name(path: str) -> str:
+    return path.removesuffix(".__dict__").partition("[")[0].rpartition(".")[2]
 
 
 def _is_ours(filename: str) -> bool:
@@ -142,19 +94,13 @@ def _is_built_in(thing: Any) -> bool:
     )
 
 
-class Reach:
+class Reach(Snapshot):
     """The Python state that some functions and objects reach, as it is now."""
 
     def __init__(self, roots: list[tuple[str, Any]]) -> None:
+        super().__init__()
         self.roots = roots
-        self.places: dict[tuple[int, Any], tuple[Place, Any]] = {}
-        #: Dicts and lists, each with a copy.
-        self.containers: list[tuple[str, Any, Any]] = []
-        self.arrays: list[tuple[str, Any, Any]] = []
-        self.generators: list[tuple[str, Any, str]] = []
-        #: Each Tensor, with the node that says whether it needs a gradient.
-        self.tensors: dict[int, tuple[str, Tensor, Any]] = {}
-        self.iterators: list[str] = []
+        self._iterators: list[tuple[str, Any]] = []
         self._user_code: list[types.CodeType] = []
         self._seen: dict[int, Any] = {}
         self._names = {"data", "maps"}  # where UserDict and ChainMap keep their contents
@@ -173,14 +119,14 @@ class Reach:
         self._waiting.clear()  # its actions refer back to us, and a cycle would keep a whole model alive
 
     def _visit(self, path: str, thing: Any) -> None:
-        if isinstance(thing, _PLAIN) or id(thing) in self._seen:
+        if isinstance(thing, PLAIN) or id(thing) in self._seen:
             return
         self._seen[id(thing)] = thing
         if isinstance(thing, Tensor):
-            self.add_tensor(thing, path)
+            self.add_tensor(path, thing)
         elif isinstance(thing, _GENERATORS):
             if not isinstance(thing, random.SystemRandom):
-                self.generators.append((path, thing, _generator_state(thing)))
+                self.add_generator(path, thing)
         elif isinstance(thing, types.FunctionType):
             self._function(thing)
         elif isinstance(thing, types.MethodType | types.BuiltinMethodType) or hasattr(
@@ -191,16 +137,22 @@ class Reach:
             self._follow(path, thing, *thing.__reaches__)
         elif isinstance(thing, property):
             self._follow(path, thing, "fget", "fset")
+        elif isinstance(thing, np.vectorize):
+            self._follow(path, thing, "pyfunc")
         elif isinstance(thing, functools.partial):
             self._follow(path, thing, "func", "args", "keywords")
         elif isinstance(thing, types.ModuleType | type):
             self._namespace(path, thing)
+        elif isinstance(thing, weakref.ref):
+            self._queue.append((path, thing()))
+        elif isinstance(thing, _DICT_VIEWS):
+            self._queue.extend((path, viewed) for viewed in gc.get_referents(thing))
         elif isinstance(thing, set | bytearray) or (
             hasattr(type(thing), "__array__") and not callable(thing)
         ):
-            self.arrays.append((path, thing, _contents(thing)))
+            self.add_array(path, thing)
         elif isinstance(thing, Iterator):
-            self.iterators.append(path)
+            self._iterators.append((path, thing))
         else:
             self._object(path, thing)
 
@@ -211,9 +163,6 @@ class Reach:
         if package not in self._own_packages and _builds_on_us(namespace):
             self._own_packages.add(package)
         return package in self._own_packages
-
-    def add_tensor(self, tensor: Tensor, path: str) -> None:
-        self.tensors.setdefault(id(tensor), (path, tensor, tensor._node))
 
     def _follow(self, path: str, thing: Any, *names: str) -> None:
         self._queue.extend((path, getattr(thing, name, None)) for name in names)
@@ -236,10 +185,16 @@ class Reach:
             self._note(Place(cell, "cell_contents", name, attribute=True))
         if users:
             self._user_code.append(code)
+            # A notebook's autoreload puts new code into the old function.
+            place = Place(function, "__code__", function.__name__, attribute=True)
+            self.places[place.id] = place, code
             self._follow(function.__name__, function, "__defaults__", "__kwdefaults__")
             self._attributes(function.__name__, vars(function))
             for name in sorted(names & function.__globals__.keys()):
                 self._note(Place(function.__globals__, name, name))
+            self._queue.extend((name, sys.modules.get(name)) for name in _imports(code))
+            for name in sorted(names) if names & {"environ", "getenv"} else ():
+                self._note(Place(os.environ, name, f"os.environ[{name!r}]"))
         elif _is_ours(code.co_filename):  # its globals never change, but the functions among them name things
             helpers = [function.__globals__[name] for name in names & function.__globals__.keys()]
             self._queue.extend(("", helper) for helper in helpers if isinstance(helper, types.FunctionType))
@@ -275,30 +230,29 @@ class Reach:
         for name, member in list(vars(thing).items()):
             if name == "__init__" or (name.startswith("__") and type(member) is not types.FunctionType):
                 continue
-            if is_class and issubclass(
-                type(member), types.FunctionType | property | classmethod | staticmethod
+            kind, where = type(member), f"{path}.{name}"
+            is_bound = is_class and hasattr(kind, "__get__")  # reading it gives something else
+            is_number = issubclass(kind, int | float)
+            if (users and (kind is types.FunctionType or not is_bound)) or (
+                is_number and not is_library(file)
             ):
-                self._when_named(name, functools.partial(self._queue.append, (f"{path}.{name}", member)))
-            elif (users and not (is_class and hasattr(type(member), "__get__"))) or (
-                not is_library(file) and issubclass(type(member), int | float)
-            ):
-                self._when_named(
-                    name, functools.partial(self._note, Place(thing, name, f"{path}.{name}", True))
-                )
+                self._when_named(name, functools.partial(self._note, Place(thing, name, where, True)))
+            elif is_class and (issubclass(kind, _METHODS) or hasattr(kind, "__reaches__")):
+                self._when_named(name, functools.partial(self._queue.append, (where, member)))
         self._queue.extend((path, base) for base in (thing.__bases__ if is_class else ()))
 
     def _object(self, path: str, thing: Any) -> None:
         if isinstance(thing, dict | list | collections.deque):
-            self.containers.append((path, thing, list(thing.items() if isinstance(thing, dict) else thing)))
+            self.add_container(path, thing)
             for key in list(thing) if isinstance(thing, dict) else range(len(thing)):
                 self._note(
-                    Place(thing, key, f"{path}[{key!r}]" if isinstance(key, _PLAIN) else f"{path}[...]")
+                    Place(thing, key, f"{path}[{key!r}]" if isinstance(key, PLAIN) else f"{path}[...]")
                 )
         elif isinstance(thing, tuple | frozenset):
             self._queue.extend((f"{path}[{k}]", item) for k, item in enumerate(thing))
         self._queue.append((path, type(thing)))
         if isinstance(attributes := getattr(thing, "__dict__", None), dict):
-            self.containers.append((f"{path}.__dict__", attributes, list(attributes.items())))
+            self.add_container(f"{path}.__dict__", attributes)
             self._attributes(path, attributes, is_model=_holds_weights(thing))
         for cls in type(thing).__mro__:
             for name in vars(cls).get("__slots__", ()):
@@ -307,89 +261,23 @@ class Reach:
                         name, functools.partial(self._note, Place(thing, name, f"{path}.{name}", True))
                     )
 
-    # Comparing with the present
-
-    def changed_places(self) -> list[tuple[Place, Any]]:
-        """The places that hold something else now, each with what it held."""
-        return [(place, old) for place, old in self.places.values() if not same(place.get(), old)]
-
-    def other_changes(self) -> list[str]:
-        """The containers that grew or shrank, arrays that were written, and Tensors frozen or thawed."""
-        return [
-            *(path for path, container, copy in self.containers if len(container) != len(copy)),
-            *(path for path, array, contents in self.arrays if _contents(array) != contents),
-            *(
-                path
-                for path, tensor, node in self.tensors.values()
-                if (tensor._node is None) != (node is None)
-            ),
-        ]
-
-    def used_generators(self) -> list[str]:
-        return [path for path, generator, state in self.generators if _generator_state(generator) != state]
-
-    def restore(self) -> None:
-        """Undo changes to places and containers."""
-        for _, container, copy in self.containers:
-            now = list(container.items() if isinstance(container, dict) else container)
-            if len(now) != len(copy):
-                container.clear()
-                (container.update if isinstance(container, dict) else container.extend)(copy)
-        for place, old in self.changed_places():
-            with contextlib.suppress(AttributeError):
-                place.set(old)
-
     def user_names(self, name: str) -> bool:
-        return any(name in _names(code) for code in self._user_code)
+        return any(name in _names(code) or name in code.co_freevars for code in self._user_code)
+
+    def used_iterators(self) -> list[str]:
+        """The iterators that the user's code may advance. It may well name a file only to write to it."""
+        return [
+            path
+            for path, iterator in self._iterators
+            if self.user_names("next")
+            or (not isinstance(iterator, io.IOBase) and self.user_names(_last_name(path)))
+        ]
 
     def line_of(self, path: str) -> str | None:
         """A line of the user's code that names the end of this path."""
-        name = path.removesuffix(".__dict__").partition("[")[0].rpartition(".")[2]
+        name = _last_name(path)
         for code in self._user_code:
             for instruction in dis.get_instructions(code):
                 if instruction.argval == name and instruction.positions and instruction.positions.lineno:
                     return f"{code.co_filename}:{instruction.positions.lineno}"
         return next((f"{code.co_filename}:{code.co_firstlineno}" for code in self._user_code), None)
-
-    def conditions(self, free: Iterable[tuple[int, Any]]) -> Iterator[tuple[Any, ...]]:
-        """All that must hold for the state to be as it was, except at the `free` places; see `all_of`."""
-        free = set(free)
-        for _, container, copy in self.containers:
-            yield "len({}) == {}", container, len(copy)
-        for place, value in self.places.values():
-            if place.id not in free:
-                yield holding(place, value)
-        for _, array, contents in self.arrays:
-            yield "{}({}) == {}", _contents, array, contents
-        for _, tensor, node in self.tensors.values():
-            is_leaf = node is not None and node.op is None
-            yield ("{}._node.op is None", tensor) if is_leaf else ("{}._node is {}", tensor, node)
-
-
-def holding(place: Place, value: Any) -> tuple[Any, ...]:
-    """The condition that a place holds this value."""
-    read, *objects = ("{}()", place.get) if value is MISSING else place.expression()
-    if isinstance(value, (*_PLAIN, tuple)):
-        return f"((x := {read}) is {{}} or {{}}(x, {{}}))", *objects, value, same, value
-    return read + " is {}", *objects, value
-
-
-def all_of(conditions: Iterable[tuple[Any, ...]]) -> Callable[[], bool]:
-    """One function that tests many conditions, several times as fast as a loop over them could.
-
-    A condition is an expression with a `{}` for each object, followed by the objects.
-    """
-    namespace: dict[str, Any] = {}
-
-    def name(thing: Any) -> str:
-        namespace[f"_{id(thing)}"] = thing
-        return f"_{id(thing)}"
-
-    tests = [template.format(*map(name, things)) for template, *things in conditions]
-    source = f"""def holds():
-    try:
-        return {" and ".join(tests) or True}
-    except (LookupError, AttributeError, ValueError):
-        return False"""
-    exec(source, namespace)
-    return namespace.pop("holds")

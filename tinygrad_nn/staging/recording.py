@@ -6,7 +6,7 @@ Writes to Tensors are held back until `commit`, so a run that fails changes noth
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,9 +16,10 @@ from tinygrad_nn.arrays import leaves, map_nested
 from tinygrad_nn.autograd.modes import switched
 from tinygrad_nn.autograd.tensor import FUNCTIONS, Tensor, wrap
 from tinygrad_nn.compiler.lower import has_rule
-from tinygrad_nn.compiler.trace import Number, Symbol, Trace, Traced, concrete
+from tinygrad_nn.compiler.trace import Number, Symbol, Trace, Traced, concrete, user_line
+from tinygrad_nn.staging.places import Place
 from tinygrad_nn.staging.ports import Form
-from tinygrad_nn.staging.reach import Place, Reach
+from tinygrad_nn.staging.reach import Reach
 
 _UNREAD: Any = object()
 
@@ -42,12 +43,31 @@ class Link:
         return in_place or self.current is not self.given
 
 
-class Recording:
-    """The engine's `Tracer`. `lifted` are Python places to be treated as inputs rather than as constants."""
+class _Trace(Trace):
+    """Also notes an error that a call raised, since what the code does on catching it depends on values."""
 
-    def __init__(self, reach: Reach, lifted: Iterable[Place]) -> None:
-        self.reach = reach
-        self.trace = Trace(self._expand)
+    error: tuple[str, str] | None = None
+
+    def record(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        try:
+            return super().record(function, args, kwargs)
+        except (ValueError, IndexError, ArithmeticError) as error:
+            self.error = type(error).__name__, user_line()
+            raise
+
+
+class Recording:
+    """The engine's `Tracer`. `lifted` are Python places to be treated as inputs rather than as constants.
+
+    `graphed` are the ids of the places where an earlier call left a Tensor with a graph.
+    """
+
+    def __init__(self, reach: Reach, lifted: Iterable[Place], graphed: Container[tuple[int, Any]]) -> None:
+        self.reach, self._graphed = reach, graphed
+        #: The ids of the places where this run has left a Tensor with a graph.
+        self.graphed: set[tuple[int, Any]] = set()
+        self._alarms: list[tuple[str, Tensor]] = []
+        self.trace = _Trace(self._expand)
         self.links: dict[tuple[int, Any], Link] = {}
         self._lifted = [Link(place, place.get()) for place in lifted]
         self._born: dict[int, Tensor] = {}
@@ -68,6 +88,28 @@ class Recording:
             link.given = link.current = self.stand_in(float(value) if link.place.is_varying else value)
             link.symbol, link.given_array = self.trace.inputs[-1], getattr(link.given, "_array", None)
 
+    def _set_alarms(self) -> None:
+        """Compiled state has no graph. Give it a short one, to see whether a gradient would have gone on."""
+        held = [(link.place.id, link.place.path, link.given) for link in self._lifted]
+        held += [((key, "_node"), path, tensor) for key, (path, tensor, _) in self.reach.tensors.items()]
+        for key, path, tensor in held:
+            if key in self._graphed and isinstance(tensor, Tensor) and tensor._node is None:
+                alarm = Tensor(np.zeros(tensor.shape, tensor.dtype), requires_grad=True)
+                with switched(recording=True):
+                    self.write(tensor, "_node", (-alarm)._node)
+                self._alarms.append((path, alarm))
+
+    def _check_alarms(self) -> None:
+        for path, alarm in self._alarms:
+            if alarm._grad is not None:
+                problem = f"a gradient goes back through {path} into the call before; keep its .detach()"
+                self.trace.refuse(problem, self.reach.line_of(path))
+        left = [(key, place.get()) for key, (place, _) in self.reach.places.items()]
+        left += [((key, "_node"), tensor) for key, (tensor, _) in self._nodes.items()]
+        self.graphed = {
+            key for key, x in left if type(x) is Tensor and x._node is not None and x._node.op is not None
+        }
+
     def run(self, function: Callable[[], Any]) -> Any:
         """Call the function. Its result comes back with the arrays that its Tensors hold at the end."""
         try:
@@ -76,7 +118,9 @@ class Recording:
                     self.links[link.place.id] = link
                     self._give(link)
                     link.place.set(link.given)
+                self._set_alarms()
                 result = map_nested(lambda x: wrap(x.array) if isinstance(x, Tensor) else x, function())
+                self._check_alarms()
         except Exception as error:
             if self.trace.failure is None or error is self.trace.failure:
                 raise
@@ -90,6 +134,9 @@ class Recording:
                 tensor._node = node
         if self.trace.failure is not None:
             raise self.trace.failure
+        if self.trace.error is not None:
+            kind, line = self.trace.error
+            self.trace.refuse(f"it catches a {kind} from a computed value; catch it outside", line)
         return result
 
     # The engine's side
@@ -101,7 +148,7 @@ class Recording:
 
     def _link(self, tensor: Tensor, slot: str) -> Link:
         if (id(tensor), slot) not in self.links:
-            self.reach.add_tensor(tensor, tensor.name or "a Tensor")
+            self.reach.add_tensor(tensor.name or "a Tensor", tensor)
             place = Place(tensor, slot, tensor.name or "a Tensor", attribute=True)
             self.links[place.id] = Link(place, place.get())
         return self.links[id(tensor), slot]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, MutableMapping, Sequence
@@ -18,16 +19,14 @@ from tinygrad_nn.compiler.lower import lower
 from tinygrad_nn.compiler.pipeline import Executable
 from tinygrad_nn.compiler.run import Buffer, Runner
 from tinygrad_nn.compiler.trace import Constant, Symbol, Traced
+from tinygrad_nn.staging.places import Place, all_of, holding, same
 from tinygrad_nn.staging.ports import ArrayPort, Form, GradientPort, Port, port_type
-from tinygrad_nn.staging.reach import Place, all_of, holding, same
 from tinygrad_nn.staging.recording import Link, Recording
 
 #: Machine code by trace, so that a second model of the same shape compiles nothing.
 _executables: OrderedDict[Any, Executable] = OrderedDict()
 _executables_lock = threading.Lock()
 _MOST_EXECUTABLES = 256
-
-
 #: Above this many bytes, pointing the machine code at another array is quicker than copying it.
 _LARGE = 32 << 10
 
@@ -82,10 +81,14 @@ class Variant:
         written = {id(link) for link in recording.written()}
         for link in recording.links.values():
             self._connect(link, id(link) in written)
+        for tensor in self.reach.frozen_or_thawed():
+            self.repeatable = False
+            self._after.append(functools.partial(setattr, tensor, "_node", tensor._node))
         self._template = map_nested(self._result, result)
         self.results = [leaf.buffer.array for leaf in leaves(self._template) if isinstance(leaf, _Result)]
         calls = tuple(call.key() for call in self.trace.calls)
-        self.key = (tuple(self.trace.inputs), calls, tuple(self._outputs), tuple(self._overwrites.items()))
+        plain = tuple(repr(leaf) for leaf in leaves(self._template) if not isinstance(leaf, _Result))
+        self.key = (tuple(self.trace.inputs), calls, tuple(self._outputs), *self._overwrites.items(), plain)
         self._holds = all_of(self._conditions)
 
     def _output(self, value: Any) -> int:
@@ -100,6 +103,9 @@ class Variant:
                 problem = (
                     f"it returns a {type(value).__name__}; return arrays, or lists, tuples and dicts of them"
                 )
+                self.trace.refuse(problem, self.reach.line_of(""))
+            if isinstance(value, str) and re.search(r"\b\d", value):  # formatting leaves no trace
+                problem = "it returns text with a number in it; return the number, and format it outside"
                 self.trace.refuse(problem, self.reach.line_of(""))
             return value
         self._output(value)

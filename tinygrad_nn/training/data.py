@@ -183,4 +183,4 @@ def _refuse(data: Any, name: str, index: Any, what: str) -> NoReturn:
             place += f" ({label!r})"
     elif rest:
         place += f", position {tuple(rest)}"
-    raise ValueError(f"{name} has {what} at {place}; fit needs finite numbers")
+    raise ValueError(f"{name} has {what} at {place}; it must hold finite numbers")

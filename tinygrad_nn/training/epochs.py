@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import sys
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -29,6 +32,13 @@ def pays_to_compile(compile: bool | str, steps: int, batch_elements: int) -> boo
     return bool(compile) and (compile == "always" or large) and has_compiler() and not MODE.get().inline
 
 
+def warn_not_compiled(obstacle: Exception) -> None:
+    """Say why training is eager, at the line that called this package."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = len(list(itertools.takewhile(lambda name: name.startswith("tinygrad_nn."), callers)))
+    warnings.warn(f"training without compiling, which is slower: {obstacle}", stacklevel=ours + 1)
+
+
 class Steps:
     """Applies `step(*batch)`, which returns the batch's loss, to batches of rows from `data`.
 
@@ -52,7 +62,7 @@ class Steps:
         #: Whether the latest steps ran as machine code.
         self.compiled = False
         self._loop = None
-        self._stretch = 4  # how many steps the next native call makes
+        self._stretch = 1  # how many steps the next native call makes
 
         def total_loss(*batch: Any) -> Any:
             return step(*batch).reshape(()).astype(np.float64) * (1 if summed else len(batch[0]))
@@ -85,7 +95,7 @@ class Steps:
                 self._native(orders, losses, number, end - number, seconds, target) if self.compiled else 1
             )
             if obstacle is not None:  # the eager step went through, so the fault is not in the data
-                warnings.warn(f"training without compiling, which is slower: {obstacle}", stacklevel=2)
+                warn_not_compiled(obstacle)
             total = losses[(number - 1) // per_epoch]
             reached = number % per_epoch == 0 and total <= target
             if reached or not math.isfinite(total) or time.perf_counter() > deadline:

@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import math
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +21,7 @@ from tinygrad_nn.autograd.tensor import Tensor, wrap
 from tinygrad_nn.nn import CrossEntropyLoss, NLLLoss
 from tinygrad_nn.nn.utils import gradients_to_vector
 from tinygrad_nn.staging import jit
-from tinygrad_nn.training.epochs import pays_to_compile
+from tinygrad_nn.training.epochs import pays_to_compile, warn_not_compiled
 from tinygrad_nn.training.job import Job
 from tinygrad_nn.training.objective import Objective
 
@@ -173,6 +172,6 @@ class _Half:
         except Exception as obstacle:
             self.jitted = None
             result = self.function(*arguments)  # if this goes through, the fault is not in the data
-            warnings.warn(f"training without compiling, which is slower: {obstacle}", stacklevel=2)
+            warn_not_compiled(obstacle)
             return result
         return (self.jitted if self.compiled else self.function)(*arguments)

@@ -251,7 +251,8 @@ def _modes_kept(modules: Sequence[Module]) -> Iterator[None]:
         yield
     finally:
         for module, mode in zip(modules, modes):
-            module.training = mode
+            if module.training != mode:  # a new attribute would have the kept steps traced again
+                module.training = mode
 
 
 @contextmanager

@@ -105,6 +105,17 @@ def test_reductions_over_any_axes(target):
     assert_like_numpy(function, x, ulps=8, target=target)
 
 
+@each_target
+@each_float
+def test_unused_lanes_stay_out_of_a_sum(target, dtype):
+    def function(a, b):
+        return [f(a[:, :n].copy(), b[:n]).sum(1) for f in (np.divide, np.subtract) for n in (3, 6, 7, 14)]
+
+    assert_like_numpy(
+        function, normal(6, 14, dtype=dtype), normal(14, dtype=dtype) + 9, ulps=8, target=target
+    )
+
+
 def test_a_long_float32_sum_stays_exact():
     assert_like_numpy(np.sum, np.full(3_000_001, 0.1, np.float32), ulps=4)
 

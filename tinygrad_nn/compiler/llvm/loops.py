@@ -265,8 +265,10 @@ class Loops(Vectors):
                     new = self("fmuladd", *terms, old)
                 else:
                     new = self(combine, terms[0] if len(terms) == 1 else self("multiply", *terms), old)
-                if along and point[vector].length < lanes:
-                    new = self("where", self.first(point[vector].length, lanes), new, old)
+                # Lanes past the end were loaded as zeros, and the product of two such adds nothing.
+                harmless = len(terms) == 2 and all(term.lanes == lanes for term in terms)
+                if along and point[vector].length < lanes and not harmless:
+                    new = self.keep_first(point[vector].length, new, old)
                 sums[k * parts + part] = new
         if along:
             for part in range(1, parts):

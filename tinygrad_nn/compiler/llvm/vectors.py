@@ -46,6 +46,17 @@ class Vectors(Maths):
         text = vector_of(BOOL, [lane < count for lane in range(lanes)])
         return Value(text[text.index(">") + 2 :], BOOL, lanes)
 
+    def keep_first(self, count: int, new: Value, old: Value) -> Value:
+        """The first `count` lanes of `new`, and the others of `old`.
+
+        The mask is read from a variable. Given a constant one, LLVM 22 moves the choice between a / b and 0
+        to before the division, which makes NaN.
+        """
+        dtype, name = np.dtype(np.int32), f"@first.{count}.of.{new.lanes}"
+        flags = vector_of(dtype, [-(lane < count) for lane in range(new.lanes)])
+        self.f.declarations.add(f"{name} = internal global {flags}")
+        return self("where", self("less", self.load(name, dtype, 1, new.lanes, new.lanes), 0), new, old)
+
     def load(
         self, pointer: str, dtype: np.dtype, stride: int, count: int, lanes: int, reuse: bool = True
     ) -> Value:

@@ -13,7 +13,8 @@ NAMES |= {"log_softmax": log_softmax, "logsumexp": logsumexp}
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-3, 50.0]
 _UNARY = ["-{}", "abs({})", "np.exp({})", "np.log({})", "np.tanh({})", "np.sqrt({})", "np.sin({})", "{} ** 2"]
 _UNARY += ["{} ** 3", "np.log1p({})", "np.expm1({})", "np.floor({})", "np.sign({})", "np.clip({}, -1, 0.5)"]
-_UNARY += ["{} * 3", "1.5 - {}", "2 / {}", "{} > 0", "np.cumsum({})", "np.sort({})", "np.isnan({})"]
+_UNARY += ["{} * 3", "1.5 - {}", "2 / {}", "{} > 0", "np.cumsum({})", "np.sort({} + 0)", "np.isnan({})"]
+# (0 is added before sorting because the order of 0 and −0 is not defined.)
 _OF_FLOATS = ["sigmoid({})", "relu({})", "softplus({})", "log_softmax({}, axis=-1)", "logsumexp({}, axis=0)"]
 _BINARY = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "np.maximum({}, {})", "np.minimum({}, {})", "{} < {}"]
 _BINARY += ["abs({}) ** {}", "{} @ {}", "{} @ {}.T", "{}.T @ {}", "{} * {}.T", "{} // {}", "np.hypot({}, {})"]
@@ -22,7 +23,7 @@ _VIEWS = [
     "{}.T",
     "{}.reshape(-1)",
     "{}[..., None]",
-    "np.flip({})",
+    "np.flip(np.atleast_1d({}))",
     "np.swapaxes({}, 0, -1)",
     "np.diagonal({})",
 ]

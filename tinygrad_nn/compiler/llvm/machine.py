@@ -58,7 +58,7 @@ def _machine(target: Target) -> Any:
 
 @functools.cache
 def _engine() -> Any:
-    return _llvm().create_lljit_compiler()
+    return _llvm().create_lljit_compiler(use_jit_link=True)  # it keeps code and constants within reach
 
 
 def object_code(text: str, target: Target) -> bytes:

@@ -50,6 +50,23 @@ def test_each_fit_follows_what_has_changed():
     assert_close(results("always"), results(False))
 
 
+def test_a_model_that_stores_its_activations_compiles():
+    class Storing(nn.Module):
+        def __init__(self):
+            self.layers, self.output = network(), None
+
+        def forward(self, x):
+            self.output = self.layers(x)
+            return self.output
+
+    def result(compile):
+        model = Storing()
+        assert train(model, *table(16), compile=compile).compiled == bool(compile)
+        return [*weights(model), *model.output.numpy().flat]
+
+    assert_close(result("always"), result(False))
+
+
 def test_tiny_fits_add_up_to_a_compile():
     model = network()
     options = {"loss": nn.MSELoss(), "optimizer": optim.SGD(model.parameters()), "compile": True}

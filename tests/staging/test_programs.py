@@ -221,6 +221,22 @@ def a_rate_that_is_set_inside(jit):
         yield step(np.cos(turn / 9) / 99), optimizer.lr
 
 
+@program
+def state_that_is_reset_for_each_sequence_and_changes_shape(jit):
+    cell, kept = linear(), types.SimpleNamespace(h=None, seen=None)
+
+    @jit
+    def step(x):
+        kept.seen = cell(x if kept.h is None else x + kept.h)
+        kept.h = kept.seen.detach().mean(0)
+
+    for _ in range(7):
+        kept.h = None
+        for rows in (2, 5, 5, 5, 5):
+            step(BATCH[0][:rows])
+            yield kept.h, kept.seen
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_compiled_gives_what_plain_gives(program):
     made = []

@@ -20,7 +20,7 @@ from tinygrad_nn.autograd.tensor import Tensor
 from tinygrad_nn.compiler.pipeline import stages
 from tinygrad_nn.staging.arguments import objects, replaced, signature
 from tinygrad_nn.staging.places import Place
-from tinygrad_nn.staging.ports import Form, Port, is_traced
+from tinygrad_nn.staging.ports import Form, Port, is_parameter, is_traced
 from tinygrad_nn.staging.reach import Reach
 from tinygrad_nn.staging.recording import Recording
 from tinygrad_nn.staging.variant import Variant, first_difference
@@ -75,7 +75,8 @@ class Jit:
                 if variant is not None and variant.trusted:
                     self.compiled = True
                     return variant.run(values)
-                self.compiled = False
+                if self.compiled:  # changes count only while they come on every call
+                    self.compiled, self._changes = False, 0
                 try:
                     return self._trace(args, kwargs, key, values, variant, commit=True)
                 except _Retrace:
@@ -177,7 +178,7 @@ class Jit:
         return [
             place
             for place, value in reach.places.values()
-            if (place.id in self._lifted and Form.of(value) and not getattr(value, "requires_grad", False))
+            if (place.id in self._lifted and Form.of(value) and not is_parameter(value))
             or (place.is_varying and isinstance(value, int | float))
         ]
 

@@ -69,7 +69,7 @@ class Port:
         value = self.place.get()
         if self.place.is_varying:
             return isinstance(value, int | float | np.floating)
-        return Form.of(value) == self.form and not getattr(value, "requires_grad", False)
+        return Form.of(value) == self.form and not is_parameter(value)
 
     def settled(self, reads: bool, writes: bool) -> Iterator[tuple[Any, ...]]:
         """Conditions under which there is no need to `settle`."""
@@ -159,6 +159,14 @@ def port_type(place: Place) -> type[Port]:
     if isinstance(place.owner, Tensor) and place.attribute:
         return {"_array": ArrayPort, "_grad": GradientPort}.get(place.key, Port)
     return Port
+
+
+def is_parameter(value: Any) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad and value.is_leaf
+
+
+def has_graph(value: Any) -> bool:
+    return type(value) is Tensor and value._node is not None and value._node.op is not None
 
 
 def is_traced(value: Any) -> bool:

@@ -18,7 +18,7 @@ from tinygrad_nn.autograd.tensor import FUNCTIONS, Tensor, wrap
 from tinygrad_nn.compiler.lower import has_rule
 from tinygrad_nn.compiler.trace import Number, Symbol, Trace, Traced, concrete, user_line
 from tinygrad_nn.staging.places import Place
-from tinygrad_nn.staging.ports import Form
+from tinygrad_nn.staging.ports import Form, has_graph
 from tinygrad_nn.staging.reach import Reach
 
 _UNREAD: Any = object()
@@ -36,6 +36,8 @@ class Link:
     symbol: Symbol | None = None
     #: The array in the Tensor that was given, to tell whether the run wrote into that Tensor.
     given_array: Any = None
+    #: Whether the run has shown that a graph behind the place's Tensor would make no difference.
+    may_have_graph: bool = False
 
     @property
     def is_written(self) -> bool:
@@ -90,14 +92,19 @@ class Recording:
 
     def _set_alarms(self) -> None:
         """Compiled state has no graph. Give it a short one, to see whether a gradient would have gone on."""
-        held = [(link.place.id, link.place.path, link.given) for link in self._lifted]
-        held += [((key, "_node"), path, tensor) for key, (path, tensor, _) in self.reach.tensors.items()]
-        for key, path, tensor in held:
-            if key in self._graphed and isinstance(tensor, Tensor) and tensor._node is None:
-                alarm = Tensor(np.zeros(tensor.shape, tensor.dtype), requires_grad=True)
-                with switched(recording=True):
-                    self.write(tensor, "_node", (-alarm)._node)
-                self._alarms.append((path, alarm))
+        for link in self._lifted:
+            if type(link.given) is Tensor and (link.place.id in self._graphed or has_graph(link.original)):
+                link.may_have_graph = True
+                self._set_alarm(link.place.path, link.given)
+        for key, (path, tensor, node) in self.reach.tensors.items():
+            if node is None and (key, "_node") in self._graphed:
+                self._set_alarm(path, tensor)
+
+    def _set_alarm(self, path: str, tensor: Tensor) -> None:
+        alarm = Tensor(np.zeros(tensor.shape, tensor.dtype), requires_grad=True)
+        with switched(recording=True):
+            self.write(tensor, "_node", (-alarm)._node)
+        self._alarms.append((path, alarm))
 
     def _check_alarms(self) -> None:
         for path, alarm in self._alarms:
@@ -106,9 +113,7 @@ class Recording:
                 self.trace.refuse(problem, self.reach.line_of(path))
         left = [(key, place.get()) for key, (place, _) in self.reach.places.items()]
         left += [((key, "_node"), tensor) for key, (tensor, _) in self._nodes.items()]
-        self.graphed = {
-            key for key, x in left if type(x) is Tensor and x._node is not None and x._node.op is not None
-        }
+        self.graphed = {key for key, value in left if has_graph(value)}
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Call the function. Its result comes back with the arrays that its Tensors hold at the end."""

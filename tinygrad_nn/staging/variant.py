@@ -20,7 +20,7 @@ from tinygrad_nn.compiler.pipeline import Executable
 from tinygrad_nn.compiler.run import Buffer, Runner
 from tinygrad_nn.compiler.trace import Constant, Symbol, Traced
 from tinygrad_nn.staging.places import Place, all_of, holding, same
-from tinygrad_nn.staging.ports import ArrayPort, Form, GradientPort, Port, port_type
+from tinygrad_nn.staging.ports import ArrayPort, Form, GradientPort, Port, has_graph, port_type
 from tinygrad_nn.staging.recording import Link, Recording
 
 #: Machine code by trace, so that a second model of the same shape compiles nothing.
@@ -128,6 +128,8 @@ class Variant:
         if link.given is None or link.symbol in self.trace.pinned:
             self._conditions.append(holding(place, link.original))
             self.repeatable &= not writes or same(link.current, link.original)
+        if type(link.given) is Tensor and not isinstance(place.owner, Tensor) and not link.may_have_graph:
+            self._conditions.append(("not {}({}())", has_graph, place.get))
         if writes and link.current is None:
             self.repeatable &= not reads
             self._after.append(functools.partial(place.set, None))

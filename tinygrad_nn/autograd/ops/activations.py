@@ -33,7 +33,7 @@ _relu_after_layer = dataclasses.replace(_relu, selects=False)
 
 #: Ops with finite values and slopes at any finite input.
 _TAME = {"affine", "matmul", "add", "reshape", "transpose", "windows", "first_max"}
-_TAME |= {"astype", "concatenate", "multiply", "piece", "sigmoid", "subtract", "take", "tanh"}
+_TAME |= {"astype", "concatenate", "multiply", "piece", "sigmoid", "subtract", "sum", "take", "tanh"}
 
 
 @implements("relu")

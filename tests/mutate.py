@@ -126,7 +126,7 @@ MUTATIONS = [
     Mutation(
         "a reduction takes in the lanes past its tail",
         "compiler/llvm/loops.py",
-        "if along and point[vector].length < lanes:",
+        "if along and point[vector].length < lanes and not harmless:",
         "if False:",
     ),
     Mutation(

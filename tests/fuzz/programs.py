@@ -11,14 +11,23 @@ from tinygrad_nn.autograd.ops.activations import log_softmax, logsumexp, relu, s
 NAMES = {"np": np, "sigmoid": sigmoid, "relu": relu, "softplus": softplus}
 NAMES |= {"log_softmax": log_softmax, "logsumexp": logsumexp}
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-3, 50.0]
-_UNARY = ["-{}", "abs({})", "np.exp({})", "np.log({})", "np.tanh({})", "np.sqrt({})", "np.sin({})", "{} ** 2"]
+_UNARY = [
+    "-{}",
+    "abs({})",
+    "np.exp({})",
+    "np.log({})",
+    "np.tanh({})",
+    "np.sqrt({})",
+    "np.sin({})",
+    "(1 * {}) ** 2",
+]
 _UNARY += ["{} ** 3", "np.log1p({})", "np.expm1({})", "np.floor({})", "np.sign({})", "np.clip({}, -1, 0.5)"]
 _UNARY += ["{} * 3", "1.5 - {}", "2 / {}", "{} > 0", "np.cumsum({})", "np.sort({} + 0)", "np.isnan({})"]
 # (0 is added before sorting because the order of 0 and −0 is not defined.)
 _OF_FLOATS = ["sigmoid({})", "relu({})", "softplus({})", "log_softmax({}, axis=-1)", "logsumexp({}, axis=0)"]
 _BINARY = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "np.maximum({}, {})", "np.minimum({}, {})", "{} < {}"]
 _BINARY += ["abs({}) ** {}", "{} @ {}", "{} @ {}.T", "{}.T @ {}", "{} * {}.T", "{} // {}", "np.hypot({}, {})"]
-_BINARY += ["np.stack([{}, {}], -1)", "np.concatenate([{}, {}])", "np.outer({}, {})", "np.dot({}, {})"]
+_BINARY += ["np.stack([{}, {}], -1)", "np.concatenate([{}, {}])", "np.dot({}, {})"]
 _VIEWS = [
     "{}.T",
     "{}.reshape(-1)",
@@ -102,8 +111,10 @@ def _line(random, name, values):
     if kind < 2:
         forms = _UNARY + _OF_FLOATS * (x.dtype.kind == "f")
         return f"{name} = {random.choice(forms).format(a)}"
+    if x.size * values[b].size > 10**6 and x.shape != values[b].shape and x.ndim + values[b].ndim != 4:
+        raise ValueError("the result might not fit in memory")
     if kind < 5:
-        return f"{name} = {random.choice(_BINARY).format(a, b)}"
+        return f"{name} = {random.choice(_BINARY + ['np.outer({}, {})'] * (x.size < 200)).format(a, b)}"
     if kind == 5:
         axis = random.choice([None, *range(-x.ndim, x.ndim), (0, -1)])
         return f"{name} = np.{random.choice(_REDUCTIONS)}({a}, axis={axis}, keepdims={random.random() < 0.5})"
@@ -134,6 +145,7 @@ def generate(random):
         [random.choice([*lengths, *lengths, 1]) for _ in range(random.choice([0, 1, 2, 2, 2, 3]))]
         for _ in "abc"
     ]
+    shapes = [shape if np.prod(shape) < 20_000 else shape[:2] for shape in shapes]
     inputs = [_array(random, tuple(shape), special) for shape in shapes[: random.randint(1, 3)]]
     values, lines = {f"v{k}": x.copy() for k, x in enumerate(inputs)}, []
     wanted = random.randint(1, 7)

@@ -139,7 +139,7 @@ class Runner:
         length, size = self._buffers[buffer].array.nbytes, view.dtype.itemsize
         memory = (ctypes.c_char * length).from_address(int(self._table[Header.BUFFERS + buffer]))
         strides = [stride * size for stride in view.strides]
-        return np.ndarray(view.shape, view.dtype, memory, start + view.offset * size, strides)
+        return np.ndarray(view.shape, view.dtype, memoryview(memory), start + view.offset * size, strides)
 
     def _call_numpy(self, number: int) -> int:
         kernel = self.executable.calls[number]

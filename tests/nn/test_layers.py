@@ -185,12 +185,16 @@ def test_image_layers_hand_on_their_memory_order():
         assert np.moveaxis(x.numpy(), 0, -1).flags.c_contiguous, layer
 
 
-def test_a_last_batch_of_one_row_uses_the_running_statistics():
+@pytest.mark.parametrize("compile", [False, "always"])
+def test_a_last_batch_of_one_row_uses_the_running_statistics(compile):
     tg.manual_seed(0)
     X = np.random.default_rng(0).normal(size=(9, 2))
     model = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3), nn.Linear(3, 2))
     optimizer = tg.optim.SGD(model.parameters(), lr=0.05)
-    history = tg.fit(model, X, X, loss=nn.MSELoss(), optimizer=optimizer, epochs=8, batch_size=4)
+    history = tg.fit(
+        model, X, X, loss=nn.MSELoss(), optimizer=optimizer, epochs=8, batch_size=4, compile=compile
+    )
+    assert history.compiled == bool(compile)
     assert model[1].num_batches_tracked.item() == 16 and history.loss[-1] < history.loss[0]
     compiled = tg.jit(model.train().forward)
     for row in X[:4, None]:

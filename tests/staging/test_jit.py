@@ -386,6 +386,20 @@ def test_untraceable_code_is_refused_at_its_line(problem):
         warm(tg.jit(function), X)
 
 
+def test_a_carried_int_never_wraps():
+    state = types.SimpleNamespace(n=1)
+
+    @tg.jit
+    def grow():
+        state.n = state.n * 1000 + 1
+
+    for _ in range(6):
+        grow()
+    with pytest.raises(OverflowError, match="64 bits"):
+        grow()
+    assert grow.compiled and state.n == 1_001_001_001_001_001_001
+
+
 def test_a_refused_call_changes_nothing():
     model, optimizer, step = trainer()
     before = copy.deepcopy(model)

@@ -16,6 +16,7 @@ import numpy as np
 
 from tinygrad_nn.autograd.modes import MODE
 from tinygrad_nn.autograd.tensor import wrap
+from tinygrad_nn.staging import TraceError
 from tinygrad_nn.staging.jit import Jit, has_compiler
 from tinygrad_nn.staging.kept import Kept
 from tinygrad_nn.staging.loop import Loop
@@ -61,7 +62,7 @@ class Steps:
         self.step, self.data, self.batch_size, self.summed = step, data, batch_size, summed
         #: Whether the latest steps ran as machine code.
         self.compiled = False
-        self._loop = None
+        self._loop, self._has_failed = None, False
         self._stretch = 1  # how many steps the next native call makes
 
         def total_loss(*batch: Any) -> Any:
@@ -110,8 +111,11 @@ class Steps:
                 with np.errstate(all="ignore"):
                     self.compiled = self._loop.prepare(order)
             except Exception as obstacle:
-                self._loop = None
-                return obstacle
+                # The shorter last batch is traced ahead of its turn, and may need a real step to come first.
+                if self._has_failed or isinstance(obstacle, TraceError):
+                    self._loop = None
+                    return obstacle
+                self._has_failed = True
         return None
 
     def _native(

@@ -11,6 +11,7 @@ import numpy as np
 
 from tinygrad_nn.compiler.build import Builder
 from tinygrad_nn.compiler.ir import View
+from tinygrad_nn.compiler.lower.indexing import lower_check
 from tinygrad_nn.compiler.lower.rules import (
     RULES,
     Operand,
@@ -74,6 +75,12 @@ def _promotes_as(b: Builder, arg: Any) -> Any:
 def _on_numbers(ufunc: np.ufunc, b: Builder, result: Symbol, *args: Any) -> View | None:
     """Python's arithmetic, in which booleans count as integers."""
     dtype = np.result_type(np.int64, result.dtype, *[view_of(b, arg).dtype for arg in args])
+    if result.dtype.kind == "i" and ufunc in (np.add, np.subtract, np.multiply, np.power):
+        rough = b.apply(ufunc.__name__, *[view_of(b, arg, np.float64) for arg in args])
+        fits = b.apply("less", b.apply("absolute", rough), b.constant(9.2e18), dtype=bool)
+        lower_check(
+            b, "", Operand(fits), "a Python int in compiled code has outgrown 64 bits", None, OverflowError
+        )
     return lower_ufunc(ufunc, b, result, *[Operand(view_of(b, arg, dtype)) for arg in args])
 
 

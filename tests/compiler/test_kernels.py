@@ -45,6 +45,12 @@ def test_exact_functions_give_numpys_bits_at_special_values(target, dtype):
     assert_like_numpy(function, a, b, target=target)
 
 
+@each_target
+def test_relu_of_minus_zero_is_plus_zero(target):
+    (result,) = compiled(lambda x: 1 / np.maximum(x, 0), np.array([-0.0, 0.0, -1.0] * 7), target=target)
+    assert (result == np.inf).all()
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64, np.uint64])
 def test_integers_wrap_and_divide_by_zero_as_in_numpy(dtype):
     info = np.iinfo(dtype)

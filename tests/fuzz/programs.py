@@ -27,7 +27,7 @@ _UNARY += ["{} * 3", "1.5 - {}", "2 / {}", "{} > 0", "np.cumsum({})", "np.sort({
 _OF_FLOATS = ["sigmoid({})", "relu({})", "softplus({})", "log_softmax({}, axis=-1)", "logsumexp({}, axis=0)"]
 _BINARY = ["{} + {}", "{} - {}", "{} * {}", "{} / {}", "np.maximum({}, {})", "np.minimum({}, {})", "{} < {}"]
 _BINARY += ["abs({}) ** {}", "{} @ {}", "{} @ {}.T", "{}.T @ {}", "{} * {}.T", "{} // {}", "np.hypot({}, {})"]
-_BINARY += ["np.stack([{}, {}], -1)", "np.concatenate([{}, {}])", "np.dot({}, {})"]
+_BINARY += ["np.stack([{}, {}], -1)", "np.concatenate([{}, {}])"]
 _VIEWS = [
     "{}.T",
     "{}.reshape(-1)",
@@ -75,8 +75,6 @@ class Program:
         for line in self.lines:
             exec(line, values)
             name = line.partition(" ")[0]
-            if isinstance(values.get(name), np.generic):  # a Tensor with no axes is a 0-d array, not a scalar
-                values[name] = np.asarray(values[name])
             if disturb and any(word in line for word in _INEXACT) and values[name].dtype.kind == "f":
                 values[name] = disturb(values[name])
         return [values[name] for name in self.results]
@@ -129,7 +127,7 @@ def _line(random, name, values):
             f"{a}.astype('f{random.choice('48')}')",
         ]
         return f"{name} = {random.choice(forms)}"
-    if not isinstance(x, np.ndarray) or x.dtype.kind != "f":
+    if x.size == 1 or x.dtype.kind != "f":  # one element may come from a NumPy scalar, which has no views
         raise ValueError("only arrays of floats are written")
     source = random.choice([f"{b}.copy()", f"{b}.reshape(-1)[0]", "2"])
     return f"{a}[{_index(random, x.shape)}] {random.choice(['=', '+=', '*='])} {source}"

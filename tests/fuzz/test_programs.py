@@ -26,7 +26,7 @@ def rounding_noise(program, expected):
 
     def disturb(x):
         factor, shift = (rng.choice([-eps, eps], x.shape).astype(x.dtype) for _ in "ab")
-        return x * (1 + factor) + shift * scale(x.numpy())
+        return x * (1 + factor) + shift * scale(tg.as_tensor(x).numpy())
 
     noise = [np.full(x.shape, 16 * eps * max(map(scale, expected))) for x in expected]
     for _ in range(8):

@@ -91,7 +91,10 @@ class Arithmetic:
         return self.f.value(f"select {condition}, {a}, {b}", a.dtype, a.lanes)
 
     def _extreme(self, beats: str, a: Value, b: Value) -> Value:
+        """Of two equal values NumPy gives the second, which matters if they are 0 and −0."""
         if b.known is not None and b.known == b.known:
+            if b.known == 0:
+                return self("where", self(f"{beats}_equal", b, a), b, a)
             a, b = b, a
         winner = self("where", self(beats, a, b), a, b)  # this is b if either is NaN
         if a.dtype.kind != "f" or (a.known is not None and a.known == a.known):

@@ -13,7 +13,7 @@ results = json.loads(Path(sys.argv[1]).read_text())
 BARS = {"PyTorch": ("PyTorch", "#b8b8b8"), "lax.scan": ("JAX, the epoch in lax.scan", "#E69F00")}
 BARS["fit"] = ("tinygrad_nn, fit", "#0072B2")
 
-figure, axes = plt.subplots(figsize=(9, 3.6), layout="constrained")
+figure, axes = plt.subplots(figsize=(10.5, 3.8), layout="constrained")
 for k, (key, (label, colour)) in enumerate(BARS.items()):
     values = [row[key] for row in results.values()]
     bars = axes.bar([n + 0.29 * (k - 1) for n in range(len(values))], values, 0.27, label=label, color=colour)

@@ -24,7 +24,7 @@ class Workload:
 
     @property
     def lr(self):
-        return 1e-3 if self.optimizer == "adam" else 0.05 / self.batch
+        return 1e-3 if self.optimizer == "adam" else (0.05 if self.squashed else 0.002) / self.batch
 
     @property
     def squashed(self):

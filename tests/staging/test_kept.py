@@ -71,7 +71,7 @@ def test_tiny_fits_add_up_to_a_compile():
     model = network()
     options = {"loss": nn.MSELoss(), "optimizer": optim.SGD(model.parameters()), "compile": True}
     compiled = [train(model, epochs=20, **options).compiled for _ in range(6)]
-    assert compiled == [False] * 4 + [True] * 2
+    assert compiled == [False] * 5 + [True]  # five repeats of the first
 
 
 def test_large_models_do_not_pile_up_and_data_is_not_kept():
@@ -122,3 +122,9 @@ history = tg.fit(model, [[0], [1]], [1, 3], loss=tg.nn.MSELoss(), optimizer=opti
 assert not history.compiled and history.loss[-1] < 1e-6
 """
     subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)
+
+
+def test_tiny_fits_that_each_bring_a_new_loss_stay_eager():
+    model, X = nn.Linear(2, 1), np.ones((50, 2))
+    settings = {"optimizer": optim.SGD(model.parameters()), "epochs": 1, "batch_size": 1}
+    assert not any(tg.fit(model, X, X[:, 0], loss=nn.MSELoss(), **settings).compiled for _ in range(10))

@@ -19,6 +19,10 @@ _owners: deque[weakref.ref[Kept]] = deque()
 _owners_lock = threading.Lock()
 
 
+def _identical(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return len(a) == len(b) and all(map(operator.is_, a, b))
+
+
 class Kept:
     """Compiled functions by purpose. They are not copied or pickled with their owner."""
 
@@ -26,13 +30,24 @@ class Kept:
 
     def __init__(self) -> None:
         self._functions: dict[Any, tuple[Sequence[Any], Jit]] = {}
+        self._latest_parts: dict[Any, Sequence[Any]] = {}
         #: How much work of each kind has been done so far, to tell when compiling would have paid.
         self.work: Counter[Any] = Counter()
+
+    def add_work(self, purpose: Any, parts: Sequence[Any], kind: Any, amount: int) -> int:
+        """This much work, or more if the same kind has been asked of the very same parts again and again.
+
+        Only repeats add up. A copy, which cannot tell whether its first request is one, then counts alike.
+        """
+        repeat = (purpose, kind) in self.work and _identical(self._latest_parts.get(purpose, parts), parts)
+        self._latest_parts[purpose] = parts
+        self.work[purpose, kind] = self.work[purpose, kind] + amount if repeat else 0
+        return max(amount, self.work[purpose, kind])
 
     def find(self, purpose: Any, parts: Sequence[Any]) -> Jit | None:
         """The function kept for this purpose, if it was made of the very same parts."""
         old, function = self._functions.get(purpose, ((), None))
-        return function if len(old) == len(parts) and all(map(operator.is_, old, parts)) else None
+        return function if _identical(old, parts) else None
 
     def keep(self, purpose: Any, parts: Sequence[Any], function: Jit) -> Jit:
         if sum(part.size * part.dtype.itemsize for part in parts if isinstance(part, Tensor)) > _LARGE:

@@ -69,10 +69,9 @@ class Steps:
             return step(*batch).reshape(()).astype(np.float64) * (1 if summed else len(batch[0]))
 
         kept, purpose, parts = reuse or (Kept(), "", ())
-        # Many tiny jobs with the same batches add up to one that is worth compiling.
-        batches = (purpose, batch_size, len(data[0]) % batch_size)
-        kept.work[batches] += total
-        if pays_to_compile(compile, kept.work[batches], sum(array[:batch_size].size for array in data)):
+        # Many tiny jobs with the same step and the same batches add up to one that is worth compiling.
+        so_far = kept.add_work(purpose, parts, (batch_size, len(data[0]) % batch_size), total)
+        if pays_to_compile(compile, so_far, sum(array[:batch_size].size for array in data)):
             assert all(array.flags.c_contiguous for array in data)
             parts = (summed, *parts)
             compiled = kept.find(purpose, parts) or kept.keep(purpose, parts, Jit(total_loss))

@@ -121,7 +121,7 @@ class Run:
 
     def _options(self, purpose: str, examples: Examples, compile: bool | str, batches: int) -> dict[str, Any]:
         job, kept = self.job, getattr(self.optimizer, "_kept", None)
-        parts = (self.model, job.loss, self.optimizer, examples.weight is None, *self.tensors)
+        parts = (self.model, job.loss, examples.weight is None, *self.tensors)
         reuse = (kept, purpose, parts) if isinstance(kept, Kept) else None
         return {"summed": job.summed, "compile": compile, "total": job.epochs * batches, "reuse": reuse}
 

@@ -46,7 +46,6 @@ _INEXACT = (
     "sin",
     "**",
     "@",
-    "dot",
     "sum",
     "mean",
     "prod",

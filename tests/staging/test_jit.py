@@ -4,6 +4,7 @@ import math
 import os
 import pickle
 import random
+import threading
 import time
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -473,4 +474,22 @@ def test_training_goes_on_after_fork():
             os._exit(0 if train_wide(0) == expected and warm(tg.jit(lambda x: x * 41), X)[0] == 41 else 1)
         finally:
             os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_during_another_threads_compile_can_compile():
+    compiling = threading.Event()
+
+    def hold():
+        with variant._executables_lock:
+            compiling.set()
+            time.sleep(0.2)
+
+    threading.Thread(target=hold).start()
+    compiling.wait()
+    child = os.fork()
+    if not child:
+        os._exit(variant._executables_lock.locked())
     assert os.waitpid(child, 0)[1] == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 import threading
 from collections import OrderedDict
@@ -26,6 +27,12 @@ from tinygrad_nn.staging.recording import Link, Recording
 #: Machine code by trace, so that a second model of the same shape compiles nothing.
 _executables: OrderedDict[Any, Executable] = OrderedDict()
 _executables_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child could never take a lock that another thread held at the fork
+    os.register_at_fork(
+        before=_executables_lock.acquire,
+        after_in_parent=_executables_lock.release,
+        after_in_child=_executables_lock.release,
+    )
 _MOST_EXECUTABLES = 256
 #: Above this many bytes, pointing the machine code at another array is quicker than copying it.
 _LARGE = 32 << 10

@@ -34,9 +34,8 @@ class _Memory(np.ndarray):
 def allocate(shape: Shape, dtype: Any) -> np.ndarray:
     """An aligned array, whose reference count also counts its views."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    stagger = (
-        next(_staggers) if size > 4096 else 0
-    )  # large arrays read side by side should not share cache sets
+    # Large arrays that are read side by side should not share cache sets.
+    stagger = next(_staggers) if size > 4096 else 0
     memory = _Memory((size + stagger + ALIGNMENT,), np.uint8)
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT + stagger)
 

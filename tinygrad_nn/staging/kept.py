@@ -63,8 +63,5 @@ class Kept:
         self._functions.pop(purpose, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (
-            Kept,
-            (),
-            {"work": self.work.copy()},
-        )  # so that a copy compiles, and rounds, when the original does
+        # The counts go along, so that a copy compiles, and rounds, when the original does.
+        return Kept, (), {"work": self.work.copy()}
